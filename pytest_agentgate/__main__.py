@@ -1,0 +1,3 @@
+from pytest_agentgate.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The `agentgate` command: thin wrappers over the engine."""

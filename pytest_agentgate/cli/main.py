@@ -1,0 +1,65 @@
+"""Finds the subcommand and runs it. Only that command's module is imported."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from pytest_agentgate.common.errors import CallError, StopRun, UsageError
+from pytest_agentgate.common.text import printable
+
+# Each is a module here with `configure(parser)` and `run(args) -> exit status`.
+COMMANDS = {
+    "init": "write a working first suite into this project",
+    "doctor": "check the judge's endpoint and say what it supports",
+    "eval": "grade stored traces with a suite file",
+    "watch": "grade traces as they arrive",
+    "promote": "add failing cases to a bad-case dataset",
+    "datasets": "show coverage, stale cases and leaks between splits",
+    "schema": "print the JSON Schema of a suite, rubric or dataset file",
+    "report": "make a report from a run record",
+    "compare": "compare two runs",
+    "baseline": "pool runs into a baseline",
+    "merge": "make one decision from the shards of a run",
+    "cache": "inspect or clear the judge cache",
+    "lint-prompt": "find conflicting, unranked or unbounded instructions",
+    "admit": "work through the release checklist",
+    "canary": "decide whether to ramp, hold or roll back",
+    "converge": "find the items whose lift has settled",
+    "pairs": "make preference pairs from experiment results",
+    "draft": "draft a rubric from a scenario",
+    "mine": "mine stable rules from preference pairs",
+}
+USAGE_ERROR = 2
+NOT_DECIDED = 3
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="agentgate", description="The work around `pytest --agent-gate`."
+    )
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            command = import_module(f"{__package__}.{name.replace('-', '_')}")
+            command.configure(subparser)
+    args = parser.parse_args(words)
+
+    from pytest_agentgate.common.secrets import protect_environment, redact
+
+    protect_environment()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console that lacks a character must not end the command; JSON is always UTF-8.
+        encoding = "utf-8" if getattr(args, "json", False) else None
+        sys.stdout.reconfigure(encoding=encoding, errors="replace")
+    try:
+        return int(command.run(args))
+    except (UsageError, CallError, StopRun) as error:
+        print(f"agentgate {args.command}: {printable(redact(str(error)))}", file=sys.stderr)
+        return USAGE_ERROR if isinstance(error, UsageError) else NOT_DECIDED
+    except KeyboardInterrupt:
+        return INTERRUPTED

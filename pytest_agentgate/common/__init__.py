@@ -1,0 +1,1 @@
+"""Errors, text, files and settings: what every other package may import."""

@@ -1,0 +1,24 @@
+"""The ways in which a run can go wrong, apart from the agent failing."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(Exception):
+    """Bad input. The message says where, what is wrong, and the remedy."""
+
+
+class CallError(Exception):
+    """One call to an agent or a judge gave no usable result; other calls may succeed."""
+
+
+class StopRun(Exception):
+    """No further call can or may succeed: a refused key, an outage, a spent budget."""
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """The remedy for a name that is not among the known ones."""
+    names = sorted(known)
+    if close := get_close_matches(str(word).lower(), names, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from: {', '.join(names) or '(none)'}"

@@ -1,0 +1,34 @@
+"""Showing other people's text to a reader."""
+
+import re
+
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+# What the runners of GitHub Actions, Azure Pipelines and TeamCity read as a command.
+_CI_COMMAND = re.compile(r"(?m)^(\s*):(?=:)|(#)#(?=\w*\[)")
+
+
+def printable(text: str) -> str:
+    """`text` with terminal escapes spelt out and CI commands disarmed."""
+    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    return _CI_COMMAND.sub(lambda match: "#\\#" if match[2] else f"{match[1]}\\:", text)
+
+
+def clip(text: str, limit: int = 200) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 3] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str], most: int = 5) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"

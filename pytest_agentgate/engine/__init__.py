@@ -1,0 +1,1 @@
+"""Evaluate one case; keep many in flight; keep the record."""

@@ -1,0 +1,1 @@
+"""From case results to a decision: checks, statistics and baselines."""

@@ -1,0 +1,1 @@
+"""Dataset files, field mapping, and the shapes that an agent's work arrives in."""

@@ -1,0 +1,1 @@
+"""The model that grades: its client, prompts, replies, evidence and cache."""

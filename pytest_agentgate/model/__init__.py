@@ -1,0 +1,1 @@
+"""Cases, runs, rubrics, verdicts and the run record: data only."""

@@ -1,0 +1,110 @@
+"""What an agent did with one input."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_agentgate.common.jsonio import as_text
+
+StepKind = Literal["system", "user", "assistant", "reasoning", "context", "tool"]
+
+
+@dataclass(slots=True)
+class ToolCall:
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    result: Any = None
+    error: str | None = None
+    id: str | None = None
+    # Calls that share a turn were made in parallel and have no order among themselves.
+    turn: int | None = None
+    # The arguments as the agent wrote them, kept only where they are not a JSON object.
+    invalid_args: str | None = None
+    step: int | None = None
+
+
+@dataclass(slots=True)
+class Step:
+    """A message, a thought, a retrieved document (`context`), or a tool call with its result."""
+
+    kind: StepKind
+    text: str = ""
+    call: ToolCall | None = None
+    # The nested agent that took the step.
+    agent: str | None = None
+    # Of a retrieved document: `source`, `category`, `updated`, and whatever else is known.
+    meta: dict[str, Any] | None = None
+    number: int = 0
+
+    @property
+    def content(self) -> str:
+        """All that the step says: the text that the judge reads and quotes."""
+        call = self.call
+        if call is None:
+            return f"{as_text(self.meta)}\n{self.text}" if self.meta else self.text
+        args = as_text(call.args) if call.invalid_args is None else call.invalid_args
+        result = as_text(call.result)
+        lines = [f"{call.name}({args})"]
+        if result:
+            lines.append(f"-> {result}")
+        if call.error and call.error != result:
+            lines.append(f"-> failed: {call.error}")
+        return "\n".join(lines)
+
+
+@dataclass(slots=True, init=False)
+class Run:
+    """The agent's answer and the steps that led to it, numbered from 1.
+
+    `tool_calls` is a short way to add one step for each call. The output becomes the last
+    step unless an assistant step already says it.
+    """
+
+    output: Any
+    steps: list[Step]
+    input: Any
+    latency: float | None
+    tokens: int | None
+    model: str | None
+
+    def __init__(
+        self,
+        output: Any = None,
+        steps: Iterable[Step] = (),
+        *,
+        tool_calls: Iterable[ToolCall] = (),
+        input: Any = None,
+        latency: float | None = None,
+        tokens: int | None = None,
+        model: str | None = None,
+    ) -> None:
+        self.output = output
+        self.steps = [*steps, *(Step("tool", call=call) for call in tool_calls)]
+        self.input = input
+        self.latency = latency
+        self.tokens = tokens
+        self.model = model
+        if (text := self.text) and self.output_step is None:
+            self.steps.append(Step("assistant", text))
+        for number, step in enumerate(self.steps, 1):
+            step.number = number
+            if step.call:
+                step.call.step = number
+
+    @property
+    def text(self) -> str:
+        """The output as text; a structured output as JSON."""
+        return as_text(self.output)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [step.call for step in self.steps if step.call]
+
+    @property
+    def output_step(self) -> int | None:
+        """The number of the step that holds the output."""
+        text = self.text
+        for step in reversed(self.steps):
+            if step.kind == "assistant" and step.text == text:
+                return step.number
+        return None

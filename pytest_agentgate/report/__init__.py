@@ -1,0 +1,1 @@
+"""A run record, as people and CI systems read it."""
