@@ -1,0 +1,1 @@
+"""After admission: the canary decision, convergence, and preference pairs from experiments."""
