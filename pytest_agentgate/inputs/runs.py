@@ -1,48 +1,93 @@
 """Turns whatever an agent returned, or a dataset stored, into a `Run`."""
 
-import json
-import re
-from collections.abc import Mapping
+import dataclasses
 from typing import Any
 
-from pytest_agentgate.common.jsonio import as_text, plain
-from pytest_agentgate.model.run import Run, Step, ToolCall
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.inputs.traces import is_spans, trace_rows
+from pytest_agentgate.inputs.transcripts.messages import is_conversation, read_messages
+from pytest_agentgate.inputs.transcripts.sdks import read_response, sdk_run
+from pytest_agentgate.inputs.transcripts.shapes import described, fields, items
+from pytest_agentgate.inputs.transcripts.transcript import Transcript
+from pytest_agentgate.inputs.transcripts.written import (
+    is_call,
+    stored_run,
+    written_call,
+    written_run,
+)
+from pytest_agentgate.model.run import Run
 
-_ERROR = re.compile(r"\s*(Error\b(?!-)|ERROR\b|error:|Traceback \(|\w+(Error|Exception):)")
+_SDK_PACKAGES = ("openai", "anthropic", "langchain", "pydantic_ai", "litellm", "google")
 
 
-def to_run(value: Any) -> Run:
-    """Text and data are the output itself; a transcript or an SDK's result is unpacked."""
+def to_run(value: Any, *, transcript: bool = False) -> Run:
+    """Text and data are the output itself; a transcript, an SDK's result or a trace is unpacked.
+
+    With `transcript`, the value must be one of the latter, or the JSON text of one.
+    """
+    if isinstance(value, str) and not transcript:
+        return Run(value)
     if isinstance(value, Run):
         return value
-    if isinstance(value, str):
-        return Run(value)
-    data = plain(value)
-    if isinstance(data, list) and data and all(isinstance(m, dict) and "role" in m for m in data):
-        return _from_messages(data)
-    return Run(data)
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    try:
+        run = _unpacked(structured(value), transcript)
+    except RecursionError:
+        raise UsageError("the transcript is nested too deeply, or holds itself") from None
+    if not transcript:
+        return run or Run(value)
+    if run is None or not run.steps:
+        raise UsageError(
+            f"found {described(structured(value))}, which is not a transcript; expected a list of "
+            "messages, an SDK's result, spans, or an object with output and tool_calls"
+        )
+    return run
 
 
-def _from_messages(messages: list[Mapping[str, Any]]) -> Run:
-    steps: list[Step] = []
-    waiting: list[ToolCall] = []
-    for turn, message in enumerate(messages):
-        text = as_text(message.get("content"))
-        if message["role"] == "tool":
-            call = next(call for call in waiting if call.id == message.get("tool_call_id"))
-            waiting.remove(call)
-            call.result, call.error = text, text if _ERROR.match(text) else None
-            continue
-        if text:
-            steps.append(Step(message["role"], text))
-        for request in message.get("tool_calls") or ():
-            call = ToolCall(request["function"]["name"], id=request.get("id"), turn=turn)
-            try:
-                call.args = json.loads(request["function"]["arguments"])
-            except ValueError:
-                call.invalid_args = request["function"]["arguments"]
-            waiting.append(call)
-            steps.append(Step("tool", call=call))
-    said = [step.text for step in steps if step.kind == "assistant"]
-    asked = [step.text for step in steps if step.kind == "user"]
-    return Run(said[-1] if said else None, steps, input=asked[0] if asked else None)
+def _unpacked(value: Any, transcript: bool) -> Run | None:
+    if is_spans(value):
+        return _only_trace(value)
+    if isinstance(value, list | tuple):
+        return _listed(value, transcript)
+    data = fields(value)
+    if run := sdk_run(value, data):
+        return run
+    gathered = Transcript()
+    if read_response(gathered, value):
+        run = gathered.run()
+    else:
+        run = stored_run(data) or written_run(value, data, transcript=transcript)
+    if run and not transcript and _is_users_model(value):
+        steps = [step for step in run.steps if step.number != run.output_step]
+        return Run(value, steps, input=run.input, tokens=run.tokens, model=run.model)
+    return run
+
+
+def _listed(values: Any, transcript: bool) -> Run | None:
+    gathered = Transcript()
+    if is_conversation(values):
+        read_messages(gathered, values)
+    elif not values or not all(read_response(gathered, value) for value in values):
+        calls = items(values) if transcript and all(map(is_call, values)) else ()
+        return Run(tool_calls=map(written_call, calls)) if calls else None
+    elif not transcript and all(isinstance(value, tuple) for value in values):
+        return None
+    return gathered.run()
+
+
+def _only_trace(spans: Any) -> Run:
+    rows = list(trace_rows([spans]))
+    if len(rows) > 1:
+        raise UsageError(
+            f"found {len(rows)} traces where one run was expected; "
+            "to make a case of each, give their file as the dataset"
+        )
+    run: Run = rows[0]["trajectory"]
+    return run
+
+
+def _is_users_model(value: Any) -> bool:
+    is_model = dataclasses.is_dataclass(value) or hasattr(value, "model_dump")
+    return is_model and not type(value).__module__.startswith(_SDK_PACKAGES)

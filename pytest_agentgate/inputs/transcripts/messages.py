@@ -1,0 +1,149 @@
+"""One message of any provider or framework."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.inputs.transcripts import parts
+from pytest_agentgate.inputs.transcripts.shapes import Fields, described, fields, first, items, word
+from pytest_agentgate.inputs.transcripts.transcript import Transcript
+from pytest_agentgate.model.run import StepKind
+
+_ROLES: dict[str, StepKind] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "bot", "chatbot", "gpt"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython"), "tool"),
+}
+_BODIES = ("content", "parts", "tool_calls", "function_call", "blocks")
+# Items of the Responses API that say nothing about what the agent did.
+_BOOKKEEPING = {
+    *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "item_reference"),
+    *("compaction", "compaction_trigger", "additional_tools", "tool_search_output", "remove"),
+}
+
+
+def is_message(value: Any) -> bool:
+    """A role alone is not enough: a list of users has roles too."""
+    data = _unwrapped(value)
+    if _role(data):
+        return any(key in data for key in _BODIES)
+    if parts.is_call_item(data):
+        return "call_id" in data or data["type"] in ("web_search_call", "file_search_call")
+    return False
+
+
+def is_conversation(value: Any) -> bool:
+    # Further in, a long list of data would cost a look at each item.
+    return any(not isinstance(item, tuple) and is_message(item) for item in items(value)[:20])
+
+
+def read_messages(transcript: Transcript, messages: Sequence[Any]) -> None:
+    for number, message in enumerate(messages, 1):
+        if not read_message(transcript, message):
+            role = word(fields(message), "role")
+            raise UsageError(
+                f"message {number} has the unknown role {role[:40]!r}; "
+                "use system, user, assistant or tool"
+                if role
+                else f"message {number} is {described(message)}; give it a role and content"
+            )
+
+
+def read_message(transcript: Transcript, message: Any, default: StepKind | None = None) -> bool:
+    """Add a message, and say whether it was one. `default` stands in for an unknown role."""
+    data = _unwrapped(message)
+    kind = word(data, "type")
+    role = _role(data)
+    if role is None and parts.is_call_item(data):
+        parts.read_call_item(transcript, data)
+    elif role is None and kind == "reasoning":
+        transcript.say("reasoning", parts.thought(data))
+    elif role is None and kind in _BOOKKEEPING:
+        pass
+    elif role := role or default:
+        _read(transcript, role, data)
+    else:
+        return False
+    return True
+
+
+def _unwrapped(message: Any) -> Fields:
+    """LangChain's serialisers wrap a message, and its callers write ("user", "text")."""
+    if isinstance(message, tuple) and len(message) == 2:
+        return {"role": message[0], "content": message[1]}
+    data = fields(message)
+    if "lc" in data and items(data.get("id")):
+        return {"type": data["id"][-1], **fields(data.get("kwargs"))}
+    if "data" in data and "content" in fields(data["data"]) and _role(data):
+        return {"type": data.get("type"), **fields(data["data"])}
+    if "from" in data and "value" in data:
+        return {"role": data["from"], "content": data["value"]}
+    return data
+
+
+def _role(data: Fields) -> StepKind | None:
+    name = word(data, "role")
+    if role := _ROLES.get(name):
+        return role
+    if name:
+        return _ROLES.get(name.lower().removeprefix("messagerole."))
+    if any("part_kind" in fields(part) for part in items(data.get("parts"))[:1]):
+        return "assistant" if data.get("kind") == "response" else "user"
+    if data.get("kind") in ("request", "response") and data.get("parts") == []:
+        return "system"
+    return _ROLES.get(word(data, "type").removesuffix("Chunk").removesuffix("Message").lower())
+
+
+def _read(transcript: Transcript, role: StepKind, data: Fields) -> None:
+    transcript.end_turn()
+    content = first(data, "content", "parts", "blocks", "text")
+    if role == "assistant":
+        _read_reply(transcript, data, content)
+    elif role != "tool":
+        if (rules := word(data, "instructions")) and not transcript.steps:
+            transcript.say("system", rules)
+        parts.read_content(transcript, role, content)
+    elif any(parts.is_result(part) for part in items(content)):
+        parts.read_content(transcript, "context", content)
+    else:
+        # A LangChain message's `id` is its own, not its call's.
+        parts.read_result(transcript, {**data, "id": None, "content": content})
+
+
+def _read_reply(transcript: Transcript, data: Fields, content: Any) -> None:
+    extra = fields(data.get("additional_kwargs"))
+    about = fields(data.get("response_metadata"))
+    transcript.used(
+        first(data, "usage", "usage_metadata") or first(about, "token_usage", "usage"),
+        word(data, "model", "model_name") or word(about, "model_name", "model"),
+    )
+    if name := word(data, "name"):
+        transcript.spoken_by(name)
+    thoughts = word(data, "reasoning_content", "reasoning") or word(extra, "reasoning_content")
+    transcript.say("reasoning", thoughts)
+    start = len(transcript.steps)
+    spoken = word(fields(data.get("audio")), "transcript")
+    parts.read_content(transcript, "assistant", content or word(data, "refusal") or spoken)
+    if data.get("parsed") is not None:
+        transcript.output = data["parsed"]
+    # LangChain repeats the calls that are in the content.
+    in_content = [step.call for step in transcript.steps[start:] if step.call]
+    for request in _requests(data) or _requests(extra):
+        name, arguments, id = parts.call_of(request)
+        twins = [c for c in in_content if c.name == name and c.id == (id or None)]
+        if not twins:
+            transcript.call(name, arguments, id)
+            if (result := first(fields(request), "result", "output")) is not None:
+                transcript.result(result, id, name, parts.error_signal(fields(request)))
+        elif isinstance(arguments, dict):
+            # A streamed block keeps the empty input that it started with.
+            twins[0].args = twins[0].args or arguments
+
+
+def _requests(data: Fields) -> list[Any]:
+    listed = first(data, "tool_calls", "toolCalls")
+    requests = [*items(listed), *items(data.get("invalid_tool_calls"))]
+    if listed and not items(listed):
+        raise UsageError(f"tool_calls is {described(listed)}; make it a list of calls")
+    return requests or ([data["function_call"]] if data.get("function_call") else [])
