@@ -46,7 +46,8 @@ def table_layout(path: Path, expected: Iterable[str]) -> TableLayout:
     found = []
     for separator in declared[1] if declared else _SEPARATORS:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator)
-        rows, ends = [], [0]
+        rows: list[list[str]] = []
+        ends = [0]
         with suppress(csv.Error):
             for row in islice(reader, HEADER_WITHIN):
                 rows.append([] if declared and not rows else row)

@@ -1,5 +1,6 @@
 """Opens text files, with errors that name the file and the line."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,11 +12,10 @@ from pytest_agentgate.inputs.limits import MAX_FILE, MAX_LINE, too_large
 
 UTF8 = "utf-8-sig"
 _SAMPLE = 1 << 16
-_ASCII = bytes(range(128))
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
-# What Excel and WPS write for plain "CSV", by the language of the system.
+# What Excel and WPS write for plain "CSV", by the language of the system. The first two are read;
+# the others are listed so that they are not taken for those.
 _CODE_PAGES = ["gb18030", "cp1252", "big5", "cp932", "cp949", "cp1250", "cp1251"]
-_CLEAR_LEAD = 1.3
 _REMEDY = 'save it as UTF-8 (in Excel or WPS: "CSV UTF-8", or .xlsx)'
 
 
@@ -36,33 +36,27 @@ def encoding_of(path: Path, *, code_pages: bool = False) -> str:
             if not (sample := file.read(_SAMPLE)):
                 break
         sample += file.readline(_SAMPLE)
-    if b"\0" not in sample:
-        sample = b"\n".join(line for line in sample.splitlines() if not line.isascii())
-    # Damaged UTF-8 is still UTF-8: it is refused at its line, not read as something else.
-    whole = sample.decode(errors="ignore").encode().translate(None, _ASCII)
-    if 2 * len(whole) >= len(sample.translate(None, _ASCII)) and b"\0" not in sample[:4]:
-        return UTF8
+    # UTF-16 shows in a file's first bytes.
+    if b"\0" not in sample[:4] and not sample.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        lines = [line for line in sample.splitlines() if not line.isascii()]
+        # UTF-8 with a damaged line is refused at that line, not read as something else.
+        if not code_pages or 2 * sum(map(_is_utf8, lines)) >= len(lines):
+            return UTF8
+        sample = b"\n".join(lines)
 
     import chardet
 
-    guesses = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        include_encodings=_UNICODE + (_CODE_PAGES if code_pages else []),
-        no_match_encoding=None,
+    known = _UNICODE + (_CODE_PAGES if code_pages else [])
+    best = (
+        chardet.detect(sample, include_encodings=known, no_match_encoding=None)["encoding"] or UTF8
     )
-    best = guesses[0]["encoding"] or UTF8
     if best.lower().startswith(("utf", "gb")):
         return best
-    # A short Chinese text also fits other code pages, so those need a clear lead.
-    text = sample.decode(best, "replace")
-    if any(
-        sample.decode(rival["encoding"] or UTF8, "replace") != text
-        and rival["confidence"] * _CLEAR_LEAD > guesses[0]["confidence"]
-        for rival in guesses
-    ):
-        raise UsageError(f"{path} is not UTF-8, and its encoding is unclear; {_REMEDY}")
-    return best
+    # A few Chinese words can pass for Western text, and a wrong guess would garble them.
+    western = sample.decode(best, "replace") == sample.decode("cp1252", "replace")
+    if western and "\ufffd" in sample.decode("gb2312", "replace"):
+        return "cp1252"
+    raise UsageError(f"{path} is not UTF-8, and its encoding is unclear; {_REMEDY}")
 
 
 @contextmanager
@@ -89,6 +83,12 @@ def lines_of(file: TextIO, path: Path) -> Iterator[str]:
         if len(line) == MAX_LINE:
             raise too_large(f"{path}:{number}", "the line", MAX_LINE, "put one row on each line")
         yield line
+
+
+def _is_utf8(line: bytes) -> bool:
+    text = line.decode(errors="replace")
+    damaged = text.count("\ufffd")
+    return 10 * damaged <= len(text) - len(text.encode("ascii", "ignore"))
 
 
 def _undecodable(path: Path, encoding: str) -> UsageError:

@@ -1,0 +1,206 @@
+"""The standard fields of a row: their names, and the ways in which people spell their values."""
+
+import math
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import Enum
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from pytest_agentgate.common.errors import UsageError, suggestion
+from pytest_agentgate.common.text import clip
+from pytest_agentgate.inputs.table_layout import name_key
+from pytest_agentgate.model.vocabulary import KINDS, NEVER_TOLERATED, SPLITS, Kind, Split
+
+Word = TypeVar("Word", bound=str)
+
+
+def _by_key(spellings: dict[Word, str]) -> dict[str, Word]:
+    return {
+        name_key(spelling): word
+        for word, others in spellings.items()
+        for spelling in (word, *others.split())
+    }
+
+
+_FIELDS = {
+    "id": "case_id 编号 用例编号 用例ID 案例编号",
+    "input": "输入 问题 用户输入 用户问题",
+    "expected": "expected_output 期望 预期 期望输出 预期输出 期望结果 预期结果 参考答案 标准答案",
+    "output": "actual_output 输出 实际输出 实际结果 模型输出 回答",
+    "trajectory": "messages 轨迹",
+    "trial": "试次",
+    "tags": "tag 标签",
+    "weight": "权重",
+    "kind": "kinds 用例类型",
+    "split": "划分 数据划分",
+    "xfail": "预期失败",
+    "skip": "跳过",
+    "review_by": "复审日期 复核日期",
+    "chosen": "优选",
+    "rejected": "劣选",
+    "label": "标注",
+    "turns": "多轮输入",
+    "user": "模拟用户",
+    "latency": "耗时",
+    "tokens": "",
+    "timestamp": "时间戳",
+}
+FIELDS = tuple(_FIELDS)
+COLUMNS = _by_key(_FIELDS)
+# These may mean "kind", or a team's own categories. A value that names a kind counts as a tag does.
+KIND_HINTS = ("类型", "类别", "分类")
+
+_KIND_SPELLINGS: dict[Kind, str] = {
+    "regular": "常规 普通",
+    "regression": "regressions 回归",
+    "bad_case": "bad_cases 坏例 坏案例",
+    "online": "线上 在线",
+    "adversarial": "对抗",
+    "red_team": "red_teams red_teaming 红队",
+    "safety": "安全 安全性",
+    "judge_validation": "裁判验证",
+}
+_SPLIT_SPELLINGS: dict[Split, str] = {
+    "train": "training 训练",
+    "validation": "val valid dev 验证",
+    "generalization": "generalisation test holdout held_out 泛化 测试",
+    "online": "线上 在线",
+}
+_KINDS = _by_key(_KIND_SPELLINGS)
+_SPLITS = _by_key(_SPLIT_SPELLINGS)
+_STRICT_KEYS = [name_key(kind) for kind in sorted(NEVER_TOLERATED)]
+_NO = frozenset(
+    {"", "false", "no", "n", "0", "0.0", "off", "none", "null", "n/a", "否", "不", "无"}
+)
+_YES = frozenset({"true", "yes", "y", "1", "1.0", "on", "x", "是"})
+
+
+class Fields(dict[Any, Any]):
+    """A row's values. A name finds its key whatever the case, spaces or underscores."""
+
+    __slots__ = ()
+
+    def __missing__(self, name: Any) -> Any:
+        if isinstance(name, str):
+            wanted = name_key(name)
+            for key, value in self.items():
+                if isinstance(key, str) and name_key(key) == wanted:
+                    return value
+        raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return self.get(name, self) is not self
+
+    def get(self, name: Any, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+
+def text_of(value: Any) -> str:
+    """A name, such as an id or a tag, whatever type it came as."""
+    return str(value.value if isinstance(value, Enum) else value).strip()
+
+
+def parse_tags(value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    if isinstance(value, str):
+        value = re.split(r"[,;|，；、\n]", text_of(value).strip("[]"))
+        value = [tag.strip(" '\"") for tag in value]
+    elif isinstance(value, set | frozenset):
+        value = sorted(value, key=text_of)
+    elif not isinstance(value, list | tuple):
+        value = [value]
+    if any(isinstance(tag, dict | list) for tag in value):
+        raise UsageError(f'tags must be a list of words or "a, b"{_own("tags")}')
+    return tuple(dict.fromkeys(filter(None, (text_of(tag) for tag in value if tag is not None))))
+
+
+def parse_kind(value: Any) -> Kind | None:
+    return _word(value, "kind", _KINDS, KINDS)
+
+
+def parse_split(value: Any) -> Split | None:
+    return _word(value, "split", _SPLITS, SPLITS)
+
+
+def known_kind(value: Any) -> Any:
+    """The kind that `value` spells; anything else unchanged, for a validator to refuse."""
+    return _KINDS.get(_word_key(text_of(value)), value)
+
+
+def known_split(value: Any) -> Any:
+    return _SPLITS.get(_word_key(text_of(value)), value)
+
+
+def kind_of(own: Kind | None, tags: Iterable[str], defaults: Iterable[Kind | None]) -> Kind:
+    """The row's kind, else its file's or marker's, else a tag's; the strictest counts."""
+    tagged = [_tag_kind(tag, own is None) for tag in tags]
+    return strictest([own, *tagged] if own else [*defaults, *tagged])
+
+
+def strictest(kinds: Iterable[Kind | None]) -> Kind:
+    given = [kind for kind in kinds if kind]
+    return next(
+        (kind for kind in given if kind in NEVER_TOLERATED), given[0] if given else "regular"
+    )
+
+
+def parse_reason(value: Any, field: str) -> str | None:
+    """Why a case is skipped or expected to fail; None where it is not."""
+    if value is None or (key := name_key(text_of(value))) in _NO:
+        return None
+    return f"marked {field} in the dataset" if key in _YES else text_of(value)
+
+
+def parse_number(value: Any, field: str, *, positive: bool = False) -> float:
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number) or number < 0 or (positive and number == 0):
+        bound = "above 0" if positive else "of 0 or more"
+        raise UsageError(
+            f"{field} must be a number {bound}, not {clip(repr(value), 60)}{_own(field)}"
+        )
+    return number
+
+
+def _word(value: Any, field: str, words: dict[str, Word], known: Iterable[str]) -> Word | None:
+    if value is None or not (text := text_of(value)):
+        return None
+    if word := words.get(_word_key(text)):
+        return word
+    raise UsageError(
+        f"unknown {field} {clip(text, 60)!r}; {suggestion(clip(text), known)}{_own(field)}"
+    )
+
+
+@lru_cache(maxsize=4096)
+def _word_key(text: str) -> str:
+    """Also drops punctuation, and a trailing "set" or "cases" in either language."""
+    key = re.sub(r"\W", "", name_key(text))
+    if key in _KINDS or key in _SPLITS:
+        return key
+    return re.sub(r"(sets?|cases?|tests?|(测试|评测|数据)?(集|类|用例|案例|样本)|测试)$", "", key)
+
+
+@lru_cache(maxsize=4096)
+def _tag_kind(tag: str, refuse_near: bool) -> Kind | None:
+    key = _word_key(re.sub(r"(?i)^kind\s*[:=]", "", tag))
+    # "unsafe" and "safe" fall under this cutoff; "saftey" and "red_tem" do not.
+    near = key not in _KINDS and refuse_near and get_close_matches(key, _STRICT_KEYS, 1, 0.82)
+    if near:
+        raise UsageError(
+            f"the tag {tag!r} is nearly the kind {_KINDS[near[0]]!r}, which is never tolerated; "
+            "correct it, or give the case a `kind`"
+        )
+    return _KINDS.get(key)
+
+
+def _own(field: str) -> str:
+    return f" (if this field is your own, pass fields={{{field!r}: None}})"

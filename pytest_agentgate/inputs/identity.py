@@ -1,0 +1,81 @@
+"""Ids and digests of cases, the same in every process and for every file format."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from datetime import date, time
+from enum import Enum
+from itertools import islice
+from typing import Any
+
+from pytest_agentgate.inputs.scalars import Numeral
+
+_WORD = re.compile(r"[^\W_]+")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+| id='\d+'")
+_SLUG = 32
+
+
+def canonical(value: Any) -> str:
+    """One spelling for `120`, `120.0` and a cell's "120". Unknown objects are never iterated."""
+    if type(value) is str:
+        return f"{len(value)}:{value}"
+    if isinstance(value, Mapping):
+        pairs = sorted(canonical(k) + canonical(v) for k, v in value.items() if v is not None)
+        return "{" + "".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + "".join(map(canonical, value)) + "]"
+    if isinstance(value, set | frozenset):
+        return "[" + "".join(sorted(map(canonical, value))) + "]"
+    return "~" if value is None else canonical(simplified(value))
+
+
+def simplified(value: Any) -> Any:
+    """The text, or the mapping of fields, that stands for a value that is not a container."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Numeral):
+        value = value.number
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, str | int | float):
+        return str.__str__(str(value))
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if not isinstance(value, type):
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if hasattr(type(value), "model_fields"):
+            return dict(value)
+    return _ADDRESS.sub("", str(value))
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Each value inside `value` as text, without the keys."""
+    if type(value) is str:
+        yield value
+    elif isinstance(value, Mapping):
+        for key in sorted(value, key=canonical):
+            # Who speaks is part of a message's form, as keys are.
+            if key != "role":
+                yield from texts_in(value[key])
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value if isinstance(value, list | tuple) else sorted(value, key=canonical):
+            yield from texts_in(item)
+    elif value is not None:
+        yield from texts_in(simplified(value))
+
+
+def slug(value: Any) -> str:
+    """The first words of an input, in a form that `-k` can select."""
+    text = value if type(value) is str else " ".join(islice(texts_in(value), 8))
+    words = "-".join(_WORD.findall(text[: 2 * _SLUG].lower()))
+    if len(words) > _SLUG:
+        words = words[: _SLUG + 1].rpartition("-")[0] or words[:_SLUG]
+    return words or "case"

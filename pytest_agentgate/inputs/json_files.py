@@ -1,0 +1,139 @@
+"""JSON and JSON Lines, told apart by what the file holds: exporters name both `.json`."""
+
+import re
+from codecs import BOM_UTF8
+from collections import deque
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import Any
+
+import jiter
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.text import clip
+from pytest_agentgate.inputs.limits import MAX_DEPTH, MB, too_deep
+from pytest_agentgate.inputs.text_files import UTF8, lines_of, open_text, reading
+
+# A larger array is read one item at a time.
+STREAM_ABOVE = 4 * MB
+_LIST_START = re.compile(r'\s*(?:\{\s*"(resourceSpans|resource_spans|batches)"\s*:\s*)?\[')
+# A surrogate pair or an escaped backslash, which are kept, or else a lone surrogate.
+_ESCAPE = re.compile(r"(?i)(\\ud[89ab]\w\w\\ud[c-f]\w\w|\\\\)|\\ud[89a-f][0-9a-f]{2}")
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return jiter.from_json(text.encode(), catch_duplicate_keys=True)
+    except ValueError as error:
+        cause, _, place = str(error).rpartition(" at line ")
+    line, _, column = place.partition(" column ")
+    where = f"{path}:{first_line + int(line) - 1}"
+    if "recursion" in cause:
+        raise too_deep(where)
+    if "duplicate key" in cause:
+        raise UsageError(f"{where}: {cause.removeprefix('Detected ')}; remove one")
+    # Logs that cut an emoji in half hold a lone surrogate, which JSON allows and jiter does not.
+    if (mended := _ESCAPE.sub(lambda match: match[1] or r"\ufffd", text)) != text:
+        return parse_json(mended, path, first_line)
+    raise UsageError(f"{where}: not valid JSON at column {column}: {cause}; correct it")
+
+
+def holds_lines(path: Path) -> bool:
+    """Whether each line of the file is a value of its own."""
+    with open_text(path) as file:
+        filled = filter(str.strip, iter(partial(file.readline, STREAM_ABOVE), ""))
+        first = next(filled, "").strip()
+        if path.suffix.lower() != ".json" and first != "{" and not first.startswith("["):
+            return True
+        try:
+            parse_json(first, path)
+        except UsageError:
+            return False
+        return any(filled)
+
+
+def json_lines(path: Path) -> Iterator[tuple[Any, int]]:
+    with open_text(path) as file:
+        for number, line in enumerate(lines_of(file, path), 1):
+            # Files that were joined keep their byte-order marks.
+            if text := line.lstrip("\ufeff").rstrip():
+                yield parse_json(text, path, number), number
+
+
+def item_lines(text: str, count: int) -> list[int]:
+    """The line of each object in a file's first list, where each starts a line; else nothing."""
+    first = re.search(r"\[[ \t]*(\n[ \t]*\{)", text)
+    pieces = text[first.start() :].split(first[1]) if first else []
+    if not first or len(pieces) != count + 1:
+        return []
+    start = text.count("\n", 0, first.start()) + 1
+    return list(accumulate((piece.count("\n") + 1 for piece in pieces[:-1]), initial=start))[1:]
+
+
+def streamed_items(path: Path) -> Iterator[Any] | None:
+    """The items of a large array or OTLP document; None for a file that is to be read whole."""
+    with open_text(path) as file:
+        start = _LIST_START.match(file.read(4096))
+        if start and file.encoding == UTF8 and path.stat().st_size > STREAM_ABOVE:
+            return _stream(path, start[1])
+    return None
+
+
+def _stream(path: Path, wrapper: str | None) -> Iterator[Any]:
+    import ijson
+
+    done = 0
+    with reading(path), path.open("rb") as file:
+        if file.read(3) != BOM_UTF8:
+            file.seek(0)
+        events = ijson.basic_parse(file)
+        try:
+            for item in _items(islice(events, 3 if wrapper else 1, None), path):
+                yield {wrapper: [item]} if wrapper else item
+                done += 1
+            # A second document, or anything else after the list, must not be dropped unseen.
+            deque(events, maxlen=0)
+        except (ijson.JSONError, ValueError, ArithmeticError) as error:
+            cause = clip(str(error).partition("\n")[0])
+            raise UsageError(
+                f"{path}: row {done + 1}: not valid JSON: {cause}; correct it"
+            ) from None
+
+
+def _items(events: Iterator[tuple[str, Any]], path: Path) -> Iterator[Any]:
+    """Build each item of an open array. `ijson.items` has no limit on depth or repeated keys."""
+    parents: list[Any] = []
+    parent: Any = None
+    key = None
+    for event, value in events:
+        if event == "map_key":
+            if value in parent:
+                raise ValueError(f"duplicate key {value!r}")
+            key = value
+            continue
+        if event in ("end_map", "end_array"):
+            if parent is None:
+                return
+            ended, parent = parent, parents.pop()
+            if parent is None:
+                yield ended
+            continue
+        opens = event in ("start_map", "start_array")
+        if opens:
+            value = {} if event == "start_map" else []
+        elif type(value) is Decimal:
+            value = float(value)
+        if type(parent) is dict:
+            parent[key] = value
+        elif parent is not None:
+            parent.append(value)
+        elif not opens:
+            yield value
+        if opens:
+            parents.append(parent)
+            parent = value
+            if len(parents) > MAX_DEPTH:
+                raise too_deep(path)

@@ -1,0 +1,102 @@
+"""Rows from CSV and TSV files, and the meaning of any table's cells."""
+
+import csv
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.inputs.limits import MAX_LINE
+from pytest_agentgate.inputs.row import Row
+from pytest_agentgate.inputs.scalars import cell_value
+from pytest_agentgate.inputs.table_layout import name_key, table_layout
+from pytest_agentgate.inputs.text_files import lines_of, open_text
+
+# The columns that a caller knows, by `name_key`, and the field that each one stands for.
+Columns = Mapping[str, str]
+_TEXT_FIELDS = frozenset({"id", "input", "output", "chosen", "rejected", "tags", "skip", "xfail"})
+
+
+def csv_rows(path: Path, columns: Columns) -> Iterator[Row]:
+    layout = table_layout(path, columns)
+    # The default is too small for a transcript in a cell. It is one setting for the process.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    padded = len(layout.columns) > 1 and all(name[:1] in " " for name in layout.columns[1:])
+    with open_text(path, layout.encoding, newline="") as file:
+        reader = csv.reader(
+            islice(lines_of(file, path), layout.skip_lines, None),
+            delimiter=layout.separator,
+            skipinitialspace=padded,
+            strict=True,
+        )
+
+        def numbered() -> Iterator[tuple[int, list[str]]]:
+            line = layout.skip_lines + 1
+            try:
+                for cells in reader:
+                    yield line, cells
+                    line = layout.skip_lines + reader.line_num + 1
+            except csv.Error as error:
+                raise UsageError(
+                    f"{path}:{line}: broken quoting ({error}); close each quoted cell, "
+                    'and write a " inside it as ""'
+                ) from None
+
+        yield from table_rows(numbered(), columns, path)
+
+
+def table_rows(
+    rows: Iterable[tuple[int, Sequence[str]]],
+    columns: Columns,
+    path: Path,
+    sheet: str | None = None,
+) -> Iterator[Row]:
+    """The data under a header, from rows of text with their lines. The header comes first."""
+    rows = iter(rows)
+    line, header = next(rows)
+    file = str(path)
+    names = _names(header, Row(None, file, line, sheet=sheet).place)
+    fields = [columns.get(name_key(name)) for name in names]
+    for line, cells in rows:
+        # Tables that were joined repeat their header.
+        if cells == header or not "".join(cells).strip():
+            continue
+        if sheet is None and "".join(cells[len(names) :]).strip():
+            raise UsageError(
+                f"{file}:{line}: {len(cells)} cells under a header of {len(names)}; "
+                "name every column, and quote text that holds the separator"
+            )
+        data = {
+            name: _cell(text, field)
+            for name, field, text in zip_longest(names, fields, cells, fillvalue="")
+            if name
+        }
+        yield Row(data, file, line, sheet=sheet)
+
+
+def _names(header: Sequence[str], place: str) -> list[str]:
+    names = [cell.strip() for cell in header]
+    while names and not names[-1]:
+        names.pop()
+    seen: dict[str, str] = {}
+    for name in filter(None, names):
+        if (key := name_key(name)) in seen:
+            raise UsageError(
+                f"{place}: the columns {seen[key]!r} and {name!r} have the same name; rename one, "
+                "or add a header row if there is none"
+            )
+        seen[key] = name
+    return names
+
+
+def _cell(text: str, field: str | None) -> Any:
+    if not text or text.isspace():
+        return None
+    value = structured(text)
+    if field not in _TEXT_FIELDS or (field == "tags" and value is not text):
+        return cell_value(text) if value is text else value
+    # Only a list of messages, or an input with fields, is more than the text that was typed.
+    is_messages = value and isinstance(value, list) and all(isinstance(m, dict) for m in value)
+    return value if is_messages or (field == "input" and isinstance(value, dict)) else text
