@@ -1,21 +1,32 @@
 """Turns rows into cases."""
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.common.text import clip, printable
 from pytest_agentgate.common.validation import Count, Spec
-from pytest_agentgate.inputs.files import Row, read_rows
+from pytest_agentgate.inputs import fields as parse
+from pytest_agentgate.inputs.identity import canonical, fingerprint, slug
+from pytest_agentgate.inputs.limits import too_deep
+from pytest_agentgate.inputs.mapping import FieldMap, Mapped
+from pytest_agentgate.inputs.row import Row
 from pytest_agentgate.inputs.runs import to_run
-from pytest_agentgate.model.case import Case, lookup
+from pytest_agentgate.inputs.sources import RowReader, source_name, source_rows
+from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.vocabulary import Kind, Split
 
-RowReader = Callable[[Path], Iterable[Any] | None]
+__all__ = ["DatasetSpec", "RowReader", "dataset_version", "iter_cases", "load_cases"]
+
+_HOUSEKEEPING = frozenset({"tags", "weight", "kind", "split", "xfail", "skip"})
 
 
 class DatasetSpec(Spec):
@@ -23,48 +34,213 @@ class DatasetSpec(Spec):
 
     source: Any
     recorded: bool = False
-    fields: dict[str, str] | None = Field(default=None)
+    # None says that the data's field of that name is not the standard one.
+    fields: dict[str, str | None] | None = None
     repeat: Count | None = None
     min_passes: Count | None = None
-    kind: Kind | None = None
-    split: Split | None = None
+    kind: Annotated[Kind | None, BeforeValidator(parse.known_kind)] = None
+    split: Annotated[Split | None, BeforeValidator(parse.known_split)] = None
 
 
 def load_cases(
     spec: DatasetSpec, base: Path, *, pairs: bool = False, reader: RowReader | None = None
 ) -> list[Case]:
     """All cases, with recorded trials gathered under their id."""
-    by_id: dict[str, list[Case]] = {}
-    for case in iter_cases(spec, base):
-        by_id.setdefault(case.id, []).append(case)
+    by_id: dict[str, list[tuple[Case, Row]]] = {}
+    for case, row in _cases(spec, base, pairs, reader):
+        by_id.setdefault(case.id, []).append((case, row))
     if not by_id:
-        raise UsageError(f"the dataset {spec.source} has no cases")
-    return [
-        rows[0] if len(rows) == 1 else replace(rows[0], trials=tuple(rows))
-        for rows in by_id.values()
-    ]
+        raise UsageError(f"{source_name(spec.source)} has no cases; add at least one")
+    return [rows[0][0] if len(rows) == 1 else _gathered(rows) for rows in by_id.values()]
 
 
-def iter_cases(spec: DatasetSpec, base: Path) -> Iterator[Case]:
-    """One case per row, streamed."""
-    listed = isinstance(spec.source, list)
-    for row in map(Row, spec.source) if listed else read_rows(base / spec.source):
-        data = {**row.data, **{k: lookup(row.data, v) for k, v in (spec.fields or {}).items()}}
-        content = digest(data.get("input"), data.get("expected"))
-        run = to_run(data.get("trajectory") or data["output"]) if spec.recorded else None
-        yield Case(
-            id=str(data.get("id", content)),
-            input=data.get("input", run.input if run else None),
-            expected=data.get("expected"),
-            tags=tuple(data.get("tags", ())),
-            weight=data.get("weight", 1.0),
-            kind=data.get("kind") or spec.kind or "regular",
-            split=data.get("split") or spec.split,
-            xfail=data.get("xfail"),
-            skip=data.get("skip"),
-            row=data,
-            content=content,
+def iter_cases(
+    spec: DatasetSpec, base: Path, *, pairs: bool = False, reader: RowReader | None = None
+) -> Iterator[Case]:
+    """One case per row, streamed. Ids that repeat are left to the caller."""
+    return (case for case, _ in _cases(spec, base, pairs, reader))
+
+
+def dataset_version(cases: Iterable[Case]) -> str:
+    """A digest of what is asked and how it counts, whatever the order of rows or the format."""
+    lines = (f"{c.id}\0{c.content}\0{c.kind}\0{c.split}\0{c.weight}" for c in cases)
+    return fingerprint("\n".join(sorted(lines)))[:12]
+
+
+def _cases(
+    spec: DatasetSpec, base: Path, pairs: bool, reader: RowReader | None
+) -> Iterator[tuple[Case, Row]]:
+    builder = _Builder(spec, pairs)
+    first = None
+    for row in source_rows(spec.source, base, builder.fields, reader):
+        try:
+            case = builder.case(row)
+        except UsageError as error:
+            raise UsageError(f"{row.place}: {error}") from None
+        except RecursionError:
+            raise too_deep(row.place) from None
+        first = first or case
+        yield case, row
+    if first:
+        builder.fields.check_all_matched(source_name(spec.source), first.row)
+
+
+class _Builder:
+    def __init__(self, spec: DatasetSpec, pairs: bool) -> None:
+        self.fields = FieldMap(spec.fields, pairs=pairs)
+        self._spec = spec
+        self._pairs = pairs
+        self._recorded = spec.recorded and not pairs
+        self._made_ids: dict[str, int] = {}
+
+    def case(self, row: Row) -> Case:
+        data = row.data if type(row.data) is dict else self._as_mapping(row.data)
+        mapped = self.fields.apply(data)
+        values = mapped.values
+        case = Case(
+            "",
+            values.get("input"),
+            values.get("expected"),
+            kind=self._spec.kind or "regular",
+            split=self._spec.split,
+            row=mapped.row,
             file=row.file,
             line=row.line,
-            run=run,
         )
+        if row.defaults or mapped.shape.hints or not _HOUSEKEEPING.isdisjoint(values):
+            self._add_housekeeping(case, mapped, row.defaults or {})
+        if self._recorded:
+            case.content = fingerprint(canonical(case.input) + canonical(case.expected))
+            case.run = self._run(mapped, data, skipped=bool(case.skip))
+            if case.input is None:
+                case.input = case.run.input
+        else:
+            if not case.skip:
+                self._check_complete(mapped)
+            case.content = fingerprint(self.fields.question(mapped, data))
+        case.id = _given_id(values.get("id")) or self._made_id(case, mapped, data)
+        return case
+
+    def _as_mapping(self, value: Any) -> Mapping[Any, Any]:
+        if isinstance(value, Mapping):
+            return value
+        if isinstance(value, list | Run) and self._recorded:
+            return {"trajectory": value}
+        raise UsageError(
+            f"a row must be a mapping such as {{input: ...}}, not {clip(repr(value), 60)}"
+        )
+
+    def _add_housekeeping(self, case: Case, mapped: Mapped, defaults: Mapping[str, Any]) -> None:
+        values, spec = mapped.values, self._spec
+        case.tags = parse.parse_tags(values.get("tags"))
+        file_kind = None
+        if defaults:
+            case.tags = tuple(dict.fromkeys(case.tags + parse.parse_tags(defaults.get("tags"))))
+            file_kind = parse.parse_kind(defaults.get("kind"))
+            case.split = parse.parse_split(defaults.get("split")) or spec.split
+            mapped.row.update({name: v for name, v in defaults.items() if name not in values})
+        own_kind = parse.parse_kind(values.get("kind"))
+        case.kind = parse.kind_of(
+            own_kind, [*case.tags, *mapped.kind_hints], [file_kind, spec.kind]
+        )
+        case.split = parse.parse_split(values.get("split")) or case.split
+        case.xfail = parse.parse_reason(values.get("xfail"), "xfail")
+        case.skip = parse.parse_reason(values.get("skip"), "skip")
+        if "weight" in values:
+            case.weight = parse.parse_number(values["weight"], "weight", positive=True)
+
+    def _check_complete(self, mapped: Mapped) -> None:
+        values = mapped.values
+        if self._pairs:
+            missing = next((name for name in ("chosen", "rejected") if name not in values), None)
+        else:
+            missing = (
+                None if "input" in values or "turns" in values or "user" in values else "input"
+            )
+        if missing:
+            stored = not self._pairs and ("output" in values or "trajectory" in values)
+            raise UsageError(
+                f"the row has no {missing}; {self.fields.remedy(missing, mapped.row)}"
+                + ("; to grade what it stores, pass recorded=True" if stored else "")
+            )
+
+    def _run(self, mapped: Mapped, data: Mapping[Any, Any], *, skipped: bool) -> Run:
+        values = mapped.values
+        trajectory = structured(values.get("trajectory"))
+        # A transcript with no messages adds nothing to an output.
+        if trajectory is not None and trajectory not in ([], ""):
+            run = to_run(trajectory, transcript=True)
+            if "output" in values:
+                run = replace(run, output=to_run(values["output"]).output)
+        elif "output" in values:
+            run = to_run(values["output"])
+        elif skipped:
+            run = Run()
+        else:
+            run = self._whole_row(mapped, data)
+        if "latency" in values:
+            run = replace(run, latency=parse.parse_number(values["latency"], "latency"))
+        if "tokens" in values:
+            run = replace(run, tokens=round(parse.parse_number(values["tokens"], "tokens")))
+        return run
+
+    def _whole_row(self, mapped: Mapped, data: Mapping[Any, Any]) -> Run:
+        """A row with no stored answer may itself be one: an SDK's saved response."""
+        name = "trajectory" if "trajectory" in self.fields.paths else "output"
+        if name not in self.fields.paths and name not in mapped.row:
+            with suppress(UsageError):
+                return to_run(data, transcript=True)
+        raise UsageError(
+            f"the recorded row has no output or trajectory; {self.fields.remedy(name, mapped.row)}"
+        )
+
+    def _made_id(self, case: Case, mapped: Mapped, data: Mapping[Any, Any]) -> str:
+        asked = case.input
+        if asked is None:
+            asked = mapped.values.get("turns", mapped.values.get("user"))
+        digest = case.content
+        if self._recorded:
+            digest = fingerprint(canonical(asked) + self.fields.question(mapped, data))
+        made = f"{slug(asked)}-{digest[:8]}"
+        count = self._made_ids[made] = self._made_ids.get(made, 0) + 1
+        return made if count == 1 else f"{made}-{count}"
+
+
+def _given_id(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, dict | list):
+        raise UsageError(f"an id must be text or a number, not {clip(repr(value), 60)}")
+    text = parse.text_of(value)
+    return text if text.isprintable() else printable(" ".join(text.split()))
+
+
+def _gathered(rows: list[tuple[Case, Row]]) -> Case:
+    """One case from the recorded trials that share its id."""
+    by_trial: dict[tuple[float, str], tuple[Case, Row]] = {}
+    for index, (case, row) in enumerate(rows):
+        key = _trial_order(case.row.get("trial")) if case.run else None
+        if key is None or key in by_trial:
+            first, second = (by_trial[key][1], row) if key else (rows[0][1], rows[index or 1][1])
+            remedy = ", or a different `trial` if they are trials of one" if case.run else ""
+            raise UsageError(
+                f"{second.place}: the id {case.id!r} is also at {first.place}; "
+                f"give each case its own id{remedy}"
+            )
+        by_trial[key] = case, row
+    trials = tuple(by_trial[key][0] for key in sorted(by_trial))
+    return replace(
+        trials[0],
+        trials=trials,
+        kind=parse.strictest(trial.kind for trial in trials),
+        tags=tuple(dict.fromkeys(tag for trial in trials for tag in trial.tags)),
+    )
+
+
+def _trial_order(trial: Any) -> tuple[float, str] | None:
+    """Trial 2 comes before trial 10, and "run-2" before "run-10"."""
+    if trial is None:
+        return None
+    text = parse.text_of(trial)
+    number = re.search(r"[0-9]+", text)
+    return float(number[0]) if number else 0.0, text

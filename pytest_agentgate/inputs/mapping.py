@@ -1,0 +1,145 @@
+"""Finds the standard fields in a row, by their own names or through `fields=`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pytest_agentgate.common.errors import UsageError, suggestion
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.inputs.fields import COLUMNS, FIELDS, KIND_HINTS, Fields
+from pytest_agentgate.inputs.identity import canonical
+from pytest_agentgate.inputs.table_layout import name_key
+from pytest_agentgate.model.case import lookup
+
+_ABSENT: Any = object()
+_PREFERENCE = {key: rank for rank, key in enumerate(COLUMNS)}
+# The fields that say what is asked; the other standard ones are housekeeping or stored answers.
+_QUESTION = ("input", "expected", "turns", "user", "label")
+_CORE = ("input", "output", "trajectory", "turns", "user", "chosen")
+
+
+class _Shape(NamedTuple):
+    """What follows from a row's keys alone. Most rows of a dataset share one."""
+
+    standard: list[tuple[str, Any]]
+    # Each key of the user's own, its folded name, and the paths below it that `fields` takes.
+    own: list[tuple[Any, str, list[str]]]
+    hints: list[Any]
+
+
+class Mapped(NamedTuple):
+    row: Fields
+    # The standard and mapped fields that hold something.
+    values: dict[str, Any]
+    shape: _Shape
+
+    @property
+    def kind_hints(self) -> list[str]:
+        return [str(self.row[key]) for key in self.shape.hints]
+
+
+class FieldMap:
+    def __init__(self, fields: Mapping[str, str | None] | None, *, pairs: bool = False) -> None:
+        given = {COLUMNS.get(name_key(name), name): path for name, path in (fields or {}).items()}
+        self.paths = {name: path for name, path in given.items() if path is not None}
+        self._given = given
+        self._unmatched = dict(self.paths)
+        self._question = [
+            *_QUESTION,
+            *(("chosen", "rejected") if pairs else ()),
+            *sorted(name for name in self.paths if name not in FIELDS),
+        ]
+        self._shapes: dict[tuple[Any, ...], _Shape] = {}
+        self.columns = {
+            **{key: "" if name in given else name for key, name in COLUMNS.items()},
+            **{name_key(path.partition(".")[0]): "" for path in self.paths.values()},
+            **{name_key(path): name for name, path in self.paths.items()},
+        }
+
+    def apply(self, data: Mapping[Any, Any]) -> Mapped:
+        keys = tuple(data)
+        shape = self._shapes.get(keys) or self._shape(keys)
+        row = Fields(data)
+        values = {}
+        for name, key in shape.standard:
+            value = row[name] = data[key]
+            # pandas writes NaN for an empty cell.
+            if value is not None and (type(value) is not float or value == value):
+                values[name] = value
+        if self.paths:
+            found = {name: lookup(row, path, _ABSENT) for name, path in self.paths.items()}
+            for name, value in found.items():
+                if value is not _ABSENT:
+                    row[name] = value
+                    self._unmatched.pop(name, None)
+                    if value is not None and (type(value) is not float or value == value):
+                        values[name] = value
+        return Mapped(row, values, shape)
+
+    def question(self, mapped: Mapped, data: Mapping[Any, Any]) -> str:
+        """All of a row but its housekeeping and stored answers, in canonical form."""
+        values = mapped.values
+        parts = [name + canonical(values[name]) for name in self._question if name in values]
+        for key, folded, taken in mapped.shape.own:
+            value = data[key]
+            for path in taken:
+                value = _without(value, path)
+            if value is not None:
+                parts.append(folded + canonical(value))
+        return "\0".join(parts)
+
+    def is_row(self, data: Mapping[Any, Any]) -> bool:
+        """Whether `data` has a field that makes a case, and so is no message of a transcript."""
+        values = self.apply(data).values
+        return any(name in values for name in _CORE)
+
+    def remedy(self, name: str, row: Mapping[Any, Any]) -> str:
+        """How to get the field `name` out of this row."""
+        if name not in self.paths:
+            if name in row:
+                return "fill it in, or remove the row"
+            keys = ", ".join(map(str, list(row)[:12]))
+            return f"it has {keys or 'nothing'}; add it, or map it with fields={{{name!r}: ...}}"
+        level, rest, above = row, self.paths[name], ""
+        if lookup(row, rest, _ABSENT) is not _ABSENT:
+            return f"fill in {rest!r}, or remove the row"
+        while "." in rest and isinstance(
+            below := structured(lookup(level, rest.partition(".")[0])), Mapping
+        ):
+            head, _, rest = rest.partition(".")
+            level, above = below, f"{above}{head}."
+        known = [f"{above}{key}" for key in list(level)[:50]]
+        return f"fields maps it to {self.paths[name]!r}; {suggestion(self.paths[name], known)}"
+
+    def check_all_matched(self, source: str, example: Mapping[Any, Any]) -> None:
+        for name in self._unmatched:
+            raise UsageError(f"{source}: no row has {name!r}: {self.remedy(name, example)}")
+
+    def _shape(self, keys: tuple[Any, ...]) -> _Shape:
+        whole = {name_key(path) for path in self.paths.values()}
+        folded = {key: name_key(str(key)) for key in keys if name_key(str(key)) not in whole}
+        standard: dict[str, Any] = {}
+        own = []
+        for key in sorted(folded, key=lambda k: (k not in FIELDS, _PREFERENCE.get(folded[k], 0))):
+            name = COLUMNS.get(folded[key])
+            if name and name not in self._given and name not in standard:
+                standard[name] = key
+            elif name not in self.paths:
+                split = (path.partition(".") for path in self.paths.values())
+                taken = [rest for head, _, rest in split if name_key(head) == folded[key]]
+                own.append((key, folded[key], taken))
+        hints = [key for key in folded if folded[key] in KIND_HINTS]
+        shape = _Shape(list(standard.items()), sorted(own, key=lambda item: item[1]), hints)
+        # Rows whose keys all differ must not fill the memory.
+        if len(self._shapes) < 1000:
+            self._shapes[keys] = shape
+        return shape
+
+
+def _without(value: Any, path: str) -> Any:
+    """`value` with nothing at `path`. A list goes whole: its items are the parts of one thing."""
+    value = structured(value)
+    if not isinstance(value, Mapping):
+        return None
+    head, _, rest = (path, "", "") if path in value else path.partition(".")
+    kept = {**value, head: _without(value.get(head), rest) if rest else None}
+    return kept if any(item is not None for item in kept.values()) else None

@@ -1,0 +1,323 @@
+import csv
+import enum
+import json
+import os
+import subprocess
+import sys
+from datetime import date
+
+import openpyxl
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_agentgate import Run
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.inputs.dataset import DatasetSpec, dataset_version, iter_cases, load_cases
+
+CALL = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+MESSAGES = [
+    {"role": "user", "content": "Refund me"},
+    {"role": "assistant", "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "1", "content": "ok"},
+    {"role": "assistant", "content": "Done"},
+]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def cases(source, text=None, *, pairs=False, reader=None, **options):
+        if text is not None:
+            (tmp_path / source).write_text(text, encoding="utf-8")
+        spec = DatasetSpec.parse({"source": source, **options}, "dataset")
+        return load_cases(spec, tmp_path, pairs=pairs, reader=reader)
+
+    return cases
+
+
+def test_every_format_gives_the_same_cases(load, tmp_path):
+    rows = [
+        {"id": "007", "input": "退款", "expected": 42, "paid": 19.9, "tags": ["a", "b"]},
+        {"input": {"city": "Lyon"}, "paid": 120, "weight": 2, "kind": "safety", "vip": True},
+    ]
+    header = ["编号", " Input", "EXPECTED", "Paid ", "标签", "Weight", "Kind", "VIP"]
+    table = [
+        header,
+        ["007", "退款", 42, "19.90", "a，b", None, None, None],
+        [None, '{"city": "Lyon"}', None, 120, None, 2, "Safety", True],
+    ]
+    with (tmp_path / "a.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(table)
+    book = openpyxl.Workbook()
+    for row in table:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+
+    def facts(cases):
+        own = [(c.id, c.input, c.expected, c.tags, c.weight, c.kind, c["paid"]) for c in cases]
+        return own, dataset_version(cases)
+
+    clean = facts(load(rows))
+    assert facts(load("a.yaml", yaml.safe_dump(rows))) == clean
+    assert facts(load("a.jsonl", "\n".join(map(json.dumps, rows)))) == clean
+    assert facts(load("a.csv")) == clean
+    assert facts(load(tmp_path / "a.xlsx")) == clean
+
+
+def test_the_version_follows_content_and_not_order_or_upkeep(load):
+    rows = [{"input": "a", "paid": 1}, {"input": "b"}]
+    version = dataset_version(load(rows))
+    assert dataset_version(load(rows[::-1])) == version
+    assert dataset_version(load([{**row, "review_by": "2030-01-01"} for row in rows])) == version
+    assert dataset_version(load([{"input": "a", "paid": 2}, rows[1]])) != version
+
+
+def test_python_values_reach_the_agent_unchanged(load):
+    level = enum.Enum("Level", {"GOLD": "gold"})
+    given = {"level": level.GOLD, "day": date(2024, 1, 1), "items": iter([1, 2])}
+    (case,) = load([{"input": given, "tags": [level.GOLD]}])
+    assert case.input is given
+    assert list(given["items"]) == [1, 2]
+    assert case.tags == ("gold",)
+
+
+def test_ids_are_the_same_in_every_process():
+    code = (
+        "import sys; from pytest_agentgate.inputs.dataset import *\n"
+        "rows = [{'input': {'tags': set('abcdef'), 'client': object()}}]\n"
+        "print(load_cases(DatasetSpec(source=rows), None)[0].id)\n"
+        "print({'yaml', 'ijson', 'chardet', 'python_calamine', 'numpy'} & set(sys.modules))"
+    )
+    outputs = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": seed}, text=True
+        )
+        for seed in "12"
+    }
+    (output,) = outputs
+    assert output.endswith("set()\n")
+
+
+def test_a_made_id_is_readable_and_outlives_a_changed_answer(load):
+    def ids(answer):
+        row = {"q": "Where's my order? 退款", "out": {"text": answer}, "trial": answer}
+        mapping = {"input": "q", "output": "out.text"}
+        return [case.id for case in load([row, row], recorded=True, fields=mapping)]
+
+    first, second = ids("old")
+    assert first.startswith("where-s-my-order-退款-")
+    assert second == f"{first}-2"
+    assert ids("new") == [first, second]
+
+
+def test_content_tells_an_edit_from_a_changed_answer(load):
+    def content(recorded=False, **changes):
+        return load([{"input": "a", "output": "x", **changes}], recorded=recorded)[0].content
+
+    assert content() == content(output="y", tags="t", weight=3, xfail="known", id="z")
+    assert len({content(), content(paid=1), content(expected="e"), content(input="b")}) == 4
+    assert content(True) == content(True, reward=1) != content(True, expected="e")
+
+
+@pytest.mark.parametrize(
+    ("row", "kind"),
+    [
+        ({"Kind ": "Red Team"}, "red_team"),
+        ({"kind": "bad-case"}, "bad_case"),
+        ({"tags": "smoke; SAFETY"}, "safety"),
+        ({"tag": ["redteam"]}, "red_team"),
+        ({"tags": "[regression, safety-tests]"}, "safety"),
+        ({"kind": "regression", "tags": ["Bad Cases"]}, "bad_case"),
+        ({"类型": "安全测试集"}, "safety"),
+        ({"类型": "退款", "tags": "safe, unsafe"}, "regular"),
+        ({"tags": "regression"}, "regression"),
+        ({"kind": "regular", "tags": "sad-case"}, "regular"),
+    ],
+)
+def test_a_kind_is_found_in_any_spelling(load, row, kind):
+    assert load([{"input": "a", **row}])[0].kind == kind
+
+
+def test_defaults_come_from_the_file_and_the_marker(load):
+    text = """
+        split: dev
+        tags: refunds
+        review_by: 2030-01-01
+        cases:
+          - {input: a, tags: [online], skip: no}
+          - {input: b, split: train, skip: true, xfail: flaky tool, review_by: 2031-01-01}
+    """
+    one, two = load("a.yaml", text, kind="Red-Team")
+    assert (one.kind, one.split, one.tags) == ("red_team", "validation", ("online", "refunds"))
+    assert (one.skip, one.line, one["review_by"]) == (None, 6, "2030-01-01")
+    assert (two.split, two.xfail, two["review_by"]) == ("train", "flaky tool", "2031-01-01")
+    assert two.skip
+
+
+def test_fields_map_paths_and_can_disown_a_name(load):
+    row = {"n": 1, "ask": {"turns": [{"text": "hi"}]}, "kind": "fruit", "cost": '{"max": 5}'}
+    mapping = {"id": "n", "input": "ask.turns.0.text", "budget": "cost.max", "kind": None}
+    (case,) = load([row], fields=mapping)
+    assert (case.id, case.input, case["input"], case["budget"]) == ("1", "hi", "hi", 5)
+    assert (case.kind, case["kind"]) == ("regular", "fruit")
+
+
+def test_a_mapped_column_keeps_its_text(load):
+    (case,) = load(
+        "a.csv", "A list\nNo,Question\n1.0,42\n", fields={"id": "no", "input": "question"}
+    )
+    assert (case.id, case.input) == ("1.0", "42")
+
+
+def test_a_recorded_row_becomes_a_run(load):
+    shared = Run("same")
+    rows = [
+        {"messages": MESSAGES, "output": "Final", "latency": 1.5, "tokens": 30},
+        {"input": "q", "output": ""},
+        {"input": "r", "output": shared, "latency": 2},
+    ]
+    one, two, three = load(rows, recorded=True)
+    assert (one.input, one.run.output, one.run.latency, one.run.tokens) == (
+        "Refund me",
+        "Final",
+        1.5,
+        30,
+    )
+    assert [call.name for call in one.run.tool_calls] == ["refund"]
+    assert two.run.output == ""
+    assert (three.run.latency, shared.latency) == (2, None)
+    assert load([rows[1]])[0].run is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("list.json", json.dumps(MESSAGES)),
+        ("object.json", json.dumps({"messages": MESSAGES}, indent=2)),
+        ("message-per-line.jsonl", "\n".join(map(json.dumps, MESSAGES))),
+        ("list-of-lists.json", json.dumps([MESSAGES])),
+        ("cell.csv", 'output\n"' + json.dumps(MESSAGES).replace('"', '""') + '"'),
+    ],
+    ids=lambda value: value[:22],
+)
+def test_a_lone_transcript_is_one_case(load, name, text):
+    (case,) = load(name, text, recorded=True)
+    assert (case.input, case.run.output, len(case.run.tool_calls)) == ("Refund me", "Done", 1)
+
+
+def test_trials_are_gathered_in_order(load):
+    rows = [{"id": 1, "trial": n, "input": "q", "output": f"try {n}"} for n in (10, 2, 0)]
+    rows[0]["kind"] = "safety"
+    (case,) = load(rows, recorded=True)
+    assert [(t["trial"], t.run.output) for t in case.trials] == [
+        (0, "try 0"),
+        (2, "try 2"),
+        (10, "try 10"),
+    ]
+    assert case.kind == "safety"
+
+
+def test_pairs_differ_by_their_answers(load):
+    rows = [{"input": "q", "chosen": "a", "rejected": bad} for bad in "bc"]
+    one, two = load(rows, pairs=True)
+    assert (one["chosen"], one.run) == ("a", None)
+    assert one.content != two.content
+
+
+def test_a_glob_reads_files_in_order_and_a_plugin_may_read_one(load, tmp_path):
+    for name in ("b.csv", "a.csv", "~$a.csv", "c.own"):
+        (tmp_path / name).write_text(f"input\n{name}\n")
+
+    def reader(path):
+        return [{"input": "from a plugin"}] if path.suffix == ".own" else None
+
+    assert [c.input for c in load("*.*", reader=reader)] == ["a.csv", "b.csv", "from a plugin"]
+    with pytest.raises(UsageError, match=r"no dataset file matches .*did you mean 'a\.csv'"):
+        load("a.cvs")
+
+
+def test_cases_stream(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"input": "a"}\n{broken\n')
+    cases = iter_cases(DatasetSpec(source="a.jsonl"), tmp_path)
+    assert next(cases).input == "a"
+    with pytest.raises(UsageError, match=r"a\.jsonl:2: not valid JSON"):
+        next(cases)
+
+
+RECORDED = {"recorded": True}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", {}, "has no cases"),
+        ("cases: []", {}, "has no cases"),
+        ("knd: safety\ncases: []", {}, "unknown key 'knd'.*did you mean 'kind'"),
+        ("- just text", {}, ":1: a row must be a mapping"),
+        ("- question: a", {}, ":1: the row has no input; it has question"),
+        ("- output: a", {}, "pass recorded=True"),
+        ("- {id: 1, input: a}\n- {id: '1', input: b}", {}, r":2: the id '1' is also at .*:1;"),
+        ("- {id: 1, trial: 0, input: a}\n- {id: 1, trial: 1, input: a}", {}, "is also at"),
+        ("- {id: 1, output: a}\n- {id: 1, trial: 0, output: b}", RECORDED, "a different `trial`"),
+        ("- {id: 1, trial: 0, output: a}\n" * 2, RECORDED, r":2: .*also at .*:1;"),
+        ("- input: a", RECORDED, ":1: the recorded row has no output or trajectory"),
+        ("- trajectory: {odd: 1}", RECORDED, ":1: .*odd"),
+        ("- {input: a, chosen: b}", {"pairs": True}, "the row has no rejected"),
+        ("- {input: a, weight: 0}", {}, "weight must be a number above 0"),
+        ("- {input: a, kind: saftey}", {}, "did you mean 'safety'"),
+        ("- {input: a, tags: saftey}", {}, "nearly the kind 'safety'"),
+        ("- {input: a, split: trian}", {}, "did you mean 'train'"),
+        ("- {input: a}", {"kind": "saftey"}, "dataset: kind"),
+        ("- t: {input: a}", {"fields": {"input": "t.inptu"}}, "did you mean 't.input'"),
+        ("- {input: a, task: 1}", {"fields": {"id": "tsk"}}, "no row has 'id'.*mean 'task'"),
+        ("- {output: old}", {"fields": {"output": "new"}, **RECORDED}, "maps it to 'new'"),
+    ],
+)
+def test_a_bad_dataset_is_refused_with_its_place(load, text, options, message):
+    with pytest.raises(UsageError, match=message):
+        load("a.yaml", text, **options)
+
+
+def test_tau_bench_is_fifty_cases_of_four_trials(load, shared_data):
+    mapping = {"id": "task_id", "trajectory": "traj", "expected": "info.task.actions"}
+    cases = load(shared_data / "tau-bench/gpt-4o-airline.json", recorded=True, fields=mapping)
+    assert [[trial["trial"] for trial in case.trials] for case in cases] == [[0, 1, 2, 3]] * 50
+    assert all(trial.content == case.content for case in cases for trial in case.trials)
+    assert sum(len(trial.run.tool_calls) for case in cases for trial in case.trials) == 1164
+
+
+def test_each_trace_is_one_case(load, shared_data):
+    cases = load(shared_data / "traces/*.json", recorded=True)
+    assert [len(case.run.tool_calls) for case in cases] == [5, 4, 1]
+    assert all(case.input and case.run.output for case in cases)
+
+
+ROW = {"id": "a", "input": "退款", "output": "x", "tags": ["t"], "weight": 2, "messages": MESSAGES}
+SEEDS = {
+    "a.yaml": yaml.safe_dump({"kind": "safety", "cases": [ROW]}, allow_unicode=True),
+    "a.json": json.dumps([ROW], indent=1),
+    "a.jsonl": f"{json.dumps(ROW)}\n{json.dumps(ROW | {'id': 'b'})}\n",
+    "a.csv": 'id,input,output,weight,extra\na,"退款, 请",x,2,"{""a"": 1}"\n',
+}
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(
+    name=st.sampled_from(sorted(SEEDS)),
+    start=st.integers(0, 200),
+    cut=st.integers(0, 8),
+    patch=st.binary(max_size=3) | st.text("{}[]\"':,-&*!\n\t 0", max_size=4).map(str.encode),
+    recorded=st.booleans(),
+)
+def test_a_damaged_file_loads_or_is_refused_by_name(
+    tmp_path_factory, name, start, cut, patch, recorded
+):
+    seed, folder = SEEDS[name].encode(), tmp_path_factory.getbasetemp()
+    (folder / name).write_bytes(seed[:start] + patch + seed[start + cut :])
+    try:
+        cases = load_cases(DatasetSpec(source=name, recorded=recorded), folder)
+    except UsageError as error:
+        assert name in str(error)
+    else:
+        assert all(case.id and case.weight > 0 for case in cases)
