@@ -6,7 +6,12 @@ from typing import Any
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.traces import is_spans, trace_rows
-from pytest_agentgate.inputs.transcripts.messages import is_conversation, read_messages
+from pytest_agentgate.inputs.transcripts.messages import (
+    is_conversation,
+    is_message,
+    is_reply,
+    read_messages,
+)
 from pytest_agentgate.inputs.transcripts.sdks import read_response, sdk_run
 from pytest_agentgate.inputs.transcripts.shapes import described, fields, items
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
@@ -56,6 +61,8 @@ def _unpacked(value: Any, transcript: bool) -> Run | None:
         return run
     gathered = Transcript()
     if read_response(gathered, value):
+        if not transcript and is_message(value) and not is_reply(value):
+            return None
         run = gathered.run()
     else:
         run = stored_run(data) or written_run(value, data, transcript=transcript)
@@ -73,6 +80,7 @@ def _listed(values: Any, transcript: bool) -> Run | None:
         calls = items(values) if transcript and all(map(is_call, values)) else ()
         return Run(tool_calls=map(written_call, calls)) if calls else None
     elif not transcript and all(isinstance(value, tuple) for value in values):
+        # ("user", "Ann") is a message to LangChain, and a table's row to anyone else.
         return None
     return gathered.run()
 

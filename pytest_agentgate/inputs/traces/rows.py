@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, structured
-from pytest_agentgate.inputs.traces import conventions
+from pytest_agentgate.inputs.traces import conventions, model_calls
 from pytest_agentgate.inputs.traces.spans import Span
 from pytest_agentgate.inputs.traces.timeline import Timeline
 from pytest_agentgate.inputs.traces.tree import Node, agent_nodes
@@ -30,7 +30,7 @@ _IDENTITIES = {
 }
 # Content, and whatever may hold a key: headers, addresses and command lines.
 _NOT_LABELS = (
-    *("gen_ai.", "llm.", "input.", "output.", "openinference.", "traceloop.entity.", "gcp.vertex."),
+    *("gen_ai.", "llm.", "input.", "output.", "openinference.", "traceloop.", "gcp.vertex."),
     *("http.", "url.", "db.", "process.", "telemetry.", "logfire.", "pydantic_ai.", "final_result"),
 )
 
@@ -92,7 +92,7 @@ def _input(start: Node, timeline: Timeline) -> Any:
     """What the user typed comes before a prompt, which may be a template around it."""
     around = _around(start)
     for span in around:
-        asked = _last(conventions.prompt(span), "user")
+        asked = _last(model_calls.prompt(span), "user")
         if asked := asked or _content(conventions.given(span), _QUESTIONS, "user"):
             return asked
     given = (structured(conventions.given(span)) for span in around)
@@ -108,7 +108,7 @@ def _output(end: Node, said: Any) -> Any:
             return structured(returned)
         if said is not None and returned == said:
             return said
-        answer = conventions.reply(span).output or _content(returned, _ANSWERS, "assistant")
+        answer = model_calls.reply(span).output or _content(returned, _ANSWERS, "assistant")
         is_cut = isinstance(answer, str) and answer.endswith("...") and said is not None
         if answer and not is_cut:
             same = (
@@ -176,8 +176,8 @@ def _labels(spans: list[Span], nodes: list[Node]) -> Fields:
     for label, keys in _IDENTITIES.items():
         if found := next(filter(None, (word(span["attributes"], *keys) for span in spans)), None):
             labels[label] = found
-    if agent := next((node for node in nodes if node.kind == "agent"), None):
-        labels["agent.name"] = conventions.agent_name(agent.span)
+    if agent := next((node.agent for node in nodes if node.kind in ("llm", "tool")), None):
+        labels["agent.name"] = agent
     if top["error"]:
         labels["error"] = top["error"]
     return labels

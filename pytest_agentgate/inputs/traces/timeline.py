@@ -6,7 +6,7 @@ every later prompt. Any of them may be missing.
 
 from collections import Counter, defaultdict
 
-from pytest_agentgate.inputs.traces import conventions
+from pytest_agentgate.inputs.traces import conventions, model_calls, tool_calls
 from pytest_agentgate.inputs.traces.tree import Node
 from pytest_agentgate.inputs.transcripts.steps import UNNAMED_TOOL, document_step
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
@@ -43,10 +43,10 @@ class Timeline:
 
     def _model_call(self, node: Node, agent: str | None) -> None:
         spans = [node.span, *reversed(node.wrappers)]
-        reply = next((r for r in map(conventions.reply, spans) if r.steps), Transcript())
+        reply = next((r for r in map(model_calls.reply, spans) if r.steps), Transcript())
         if self._is_echo(node, reply):
             return
-        if prompt := next((p for p in map(conventions.prompt, spans) if p.steps), None):
+        if prompt := next((p for p in map(model_calls.prompt, spans) if p.steps), None):
             self._history(prompt.steps, agent, is_first=node.owner not in self._prompted)
             self._prompted.add(node.owner)
         self._turn += 1
@@ -123,7 +123,7 @@ class Timeline:
             known.result, known.error = result.result, result.error
 
     def _execution(self, node: Node, agent: str | None) -> None:
-        call, *inner = map(conventions.execution, [*node.wrappers, node.span])
+        call, *inner = map(tool_calls.execution, [*node.wrappers, node.span])
         for twin in inner:
             call.args, call.error = call.args or twin.args, call.error or twin.error
             call.result = twin.result if call.result is None else call.result

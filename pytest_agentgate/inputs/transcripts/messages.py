@@ -15,6 +15,7 @@ _ROLES: dict[str, StepKind] = {
     **dict.fromkeys(("assistant", "ai", "model", "agent", "bot", "chatbot", "gpt"), "assistant"),
     **dict.fromkeys(("tool", "function", "ipython"), "tool"),
 }
+_REPLIES = ("assistant", "model", "ai", "AIMessage", "AIMessageChunk", "response", "function_call")
 _BODIES = ("content", "parts", "tool_calls", "function_call", "blocks")
 # Items of the Responses API that say nothing about what the agent did.
 _BOOKKEEPING = {
@@ -31,6 +32,13 @@ def is_message(value: Any) -> bool:
     if parts.is_call_item(data):
         return "call_id" in data or data["type"] in ("web_search_call", "file_search_call")
     return False
+
+
+def is_reply(message: Any) -> bool:
+    """Whether a message on its own is a model's, and not data that happens to have its keys."""
+    data = _unwrapped(message)
+    names = (word(data, "role").lower(), word(data, "type"), word(data, "kind"))
+    return any(name in _REPLIES for name in names)
 
 
 def is_conversation(value: Any) -> bool:

@@ -9,6 +9,8 @@ from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, it
 from pytest_agentgate.inputs.transcripts.transcript import Transcript, token_count
 from pytest_agentgate.model.run import Run
 
+_STILL_STREAMING = "the agent returned a stream that has not ended; read it to its end"
+
 
 def read_response(transcript: Transcript, value: Any) -> bool:
     """Add one reply of a model's API, and say whether it was one."""
@@ -49,7 +51,7 @@ def sdk_run(value: Any, data: Fields) -> Run | None:
 
 def _pydantic_ai(result: Any) -> Run:
     if getattr(result, "is_complete", True) is False:
-        raise UsageError("the agent returned a stream that has not ended; read it to its end")
+        raise UsageError(_STILL_STREAMING)
     return _with_output(result.all_messages(), getattr(result, "output", None))
 
 
@@ -61,7 +63,7 @@ def _with_output(messages: Any, output: Any) -> Run:
 
 def _openai_agents(result: Fields, asked: Any, new_items: Any) -> Run:
     if result.get("is_complete") is False:
-        raise UsageError("the agent returned a stream that has not ended; read it to its end")
+        raise UsageError(_STILL_STREAMING)
     transcript = Transcript()
     if isinstance(asked, str):
         read_content(transcript, "user", asked)

@@ -46,11 +46,16 @@ def _error_in(result: Any) -> str | None:
     if isinstance(result, str):
         if _ERROR_TEXT.match(result):
             return result
-        if 'rror"' not in result:
+        if "rror" not in result:
             return None
         result = structured(result)
+    # Bedrock wraps a tool's text as [{"text": ...}], and Google ADK as {"result": ...}.
+    if isinstance(result, list) and len(result) == 1 and fields(result[0]).keys() == {"text"}:
+        return _error_in(result[0]["text"])
     if not isinstance(result, dict):
         return None
+    if result.keys() == {"result"}:
+        return _error_in(result["result"])
     error = result.get("error")
     if error is True or first(result, "isError", "is_error") is True:
         return as_text(readable(result.get("content") or result))

@@ -6,8 +6,6 @@ from pytest_agentgate.inputs.transcripts.shapes import amount, fields, first
 from pytest_agentgate.inputs.transcripts.steps import new_call, settle
 from pytest_agentgate.model.run import Run, Step, StepKind, ToolCall
 
-# How pydantic-ai and LangChain answer the pretend tool that carries a structured output.
-_OUTPUT_RECEIPTS = ("Final result processed.", "Returning structured response:")
 _TOTAL = ("total_tokens", "total_token_count", "totalTokenCount", "totalTokens")
 _PARTS = (
     ("input_tokens", "prompt_tokens", "request_tokens"),
@@ -63,7 +61,7 @@ class Transcript:
         if not waiting:
             del self._waiting[call.id]
         self.end_turn()
-        if isinstance(value, str) and value.startswith(_OUTPUT_RECEIPTS) and self._is_output(call):
+        if _carries_output(call, value):
             self.output = call.args
             _remove_last(self.steps, next(s for s in reversed(self.steps) if s.call is call))
         else:
@@ -90,9 +88,15 @@ class Transcript:
             calls = named
         return max(named or calls, key=lambda call: call.turn or 0, default=None)
 
-    def _is_output(self, call: ToolCall) -> bool:
-        """A real tool can't hide its call by returning a receipt's words."""
-        return call.name.startswith("final_result") or call.name[0].isupper()
+
+def _carries_output(call: ToolCall, result: Any) -> bool:
+    """pydantic-ai and LangChain take a structured output through a tool that never runs."""
+    if not isinstance(result, str):
+        return False
+    if call.name.startswith("final_result"):
+        return result == "Final result processed."
+    # Named after the output's class.
+    return call.name[0].isupper() and result.startswith("Returning structured response:")
 
 
 def token_count(usage: Any) -> int | None:

@@ -1,6 +1,7 @@
 """Runs that people put together themselves, graph states, and the run record's own form."""
 
 import dataclasses
+from collections import Counter
 from typing import Any, get_args
 
 from pytest_agentgate.common.errors import UsageError
@@ -64,8 +65,12 @@ def written_run(value: Any, data: Fields, *, transcript: bool) -> Run | None:
     read_messages(gathered, messages or ())
     documents = first(data, *_DOCUMENTS)
     before = [document_step(document) for document in items(documents)]
-    if not any(step.call for step in gathered.steps):
-        before += (Step("tool", call=written_call(call)) for call in calls or ())
+    # The list of calls may repeat those in the messages, or add to them.
+    in_messages = Counter(step.call.name for step in gathered.steps if step.call)
+    for call in map(written_call, calls or ()):
+        in_messages[call.name] -= 1
+        if in_messages[call.name] < 0:
+            before.append(Step("tool", call=call))
     answered = bool(gathered.steps) and gathered.steps[-1].kind == "assistant"
     place = len(gathered.steps) - answered
     gathered.steps[place:place] = before

@@ -1,0 +1,64 @@
+"""The prompt and the reply in a span."""
+
+from pytest_agentgate.common.jsonio import as_text, structured
+from pytest_agentgate.inputs.traces.conventions import ADK, given, kind_of, returned
+from pytest_agentgate.inputs.traces.encodings import event_messages, indexed, with_event_attributes
+from pytest_agentgate.inputs.traces.spans import Span
+from pytest_agentgate.inputs.transcripts.messages import read_message
+from pytest_agentgate.inputs.transcripts.parts import read_content
+from pytest_agentgate.inputs.transcripts.sdks import read_response
+from pytest_agentgate.inputs.transcripts.shapes import fields, first, items, word
+from pytest_agentgate.inputs.transcripts.transcript import Transcript
+
+
+def prompt(span: Span) -> Transcript:
+    """The messages that a model or an agent was given."""
+    attributes = with_event_attributes(span)
+    request = fields(structured(attributes.get(f"{ADK}llm_request")))
+    messages = (
+        structured(first(attributes, "gen_ai.input.messages", "gen_ai.prompt"))
+        or indexed(attributes, "llm.input_messages.")
+        or indexed(attributes, "gen_ai.prompt.")
+        or request.get("contents")
+        or event_messages(span)[0]
+        or structured(attributes.get("llm.prompts"))
+    )
+    if not messages and kind_of(span) == "llm":
+        messages = structured(given(span))
+    if isinstance(messages, dict):
+        messages = first(messages, "messages", "input", "contents", "prompt") or [messages]
+    transcript = Transcript()
+    rules = structured(attributes.get("gen_ai.system_instructions"))
+    read_content(
+        transcript, "system", rules or fields(request.get("config")).get("system_instruction")
+    )
+    for message in items(messages) if isinstance(messages, list) else [messages]:
+        # smolagents retells calls and their results in roles of its own.
+        if (role := word(fields(message), "role")) != "tool-call":
+            body = fields(message) or {"content": message}
+            read_message(transcript, body, "context" if role else "user")
+    return transcript
+
+
+def reply(span: Span) -> Transcript:
+    """What a model or an agent answered."""
+    attributes = with_event_attributes(span)
+    response = fields(structured(attributes.get(f"{ADK}llm_response")))
+    messages = (
+        structured(first(attributes, "gen_ai.output.messages", "gen_ai.completion"))
+        or indexed(attributes, "llm.output_messages.")
+        or indexed(attributes, "gen_ai.completion.")
+        or response.get("content")
+        or event_messages(span)[1]
+    )
+    transcript = Transcript()
+    if not messages:
+        messages = returned(span) if kind_of(span) == "llm" else None
+        if not messages or read_response(transcript, structured(messages)):
+            return transcript
+    listed = items(messages) or [messages]
+    if not fields(listed[0]).keys() & {"role", "parts", "content", "tool_calls"}:
+        listed = [{"content": as_text(messages)}]
+    for message in listed:
+        read_message(transcript, message, "assistant")
+    return transcript
