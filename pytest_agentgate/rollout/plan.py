@@ -100,13 +100,14 @@ class Plan(Spec):
     buckets: dict[Bucket, str] = Field(default_factory=dict)
     where: dict[str, str] = Field(default_factory=dict)
     since: str | None = None
+    until: str | None = None
     day_format: str | None = None
     decimal: Literal[".", ","] | None = None
     summary: Literal["daily", "independent", "cumulative"] | None = None
     design: Literal["split", "paired"] | None = None
     split: dict[Bucket, Positive] = Field(default_factory=dict)
 
-    alpha: Rate = 0.05
+    alpha: Annotated[float, Field(ge=1e-6, le=0.2)] = 0.05
     min_days: Count = 3
     min_lift: float = 0
     # The treatment's share of traffic at each stage.
@@ -119,7 +120,7 @@ class Plan(Spec):
     converge: Convergence = Field(default_factory=Convergence)
     pairs: Pairing = Field(default_factory=Pairing)
 
-    @field_validator("since", mode="before")
+    @field_validator("since", "until", mode="before")
     @classmethod
     def _day_as_text(cls, value: Any) -> Any:
         return None if value is None else str(value)
@@ -140,6 +141,11 @@ class Plan(Spec):
         if self.ramp and self.limits.traffic and self.ramp[-1] > self.limits.traffic:
             raise ValueError("ramp: the last stage is above limits.traffic; change one of them")
         return self
+
+    @property
+    def sign(self) -> int:
+        """What turns a lift into a gain."""
+        return 1 if self.better == "higher" else -1
 
     def objective(self) -> str:
         if not self.metric:
