@@ -87,10 +87,10 @@ def _cases(
 
 class _Builder:
     def __init__(self, spec: DatasetSpec, pairs: bool) -> None:
-        self.fields = FieldMap(spec.fields, pairs=pairs)
         self._spec = spec
         self._pairs = pairs
         self._recorded = spec.recorded and not pairs
+        self.fields = FieldMap(spec.fields, pairs=pairs, recorded=self._recorded)
         self._made_ids: dict[str, int] = {}
 
     def case(self, row: Row) -> Case:
@@ -139,10 +139,9 @@ class _Builder:
             file_kind = parse.parse_kind(defaults.get("kind"))
             case.split = parse.parse_split(defaults.get("split")) or spec.split
             mapped.row.update({name: v for name, v in defaults.items() if name not in values})
+        tags = case.tags + mapped.kind_hints if mapped.shape.hints else case.tags
         own_kind = parse.parse_kind(values.get("kind"))
-        case.kind = parse.kind_of(
-            own_kind, [*case.tags, *mapped.kind_hints], [file_kind, spec.kind]
-        )
+        case.kind = parse.kind_of(own_kind, tags, file_kind, spec.kind)
         case.split = parse.parse_split(values.get("split")) or case.split
         case.xfail = parse.parse_reason(values.get("xfail"), "xfail")
         case.skip = parse.parse_reason(values.get("skip"), "skip")
@@ -174,6 +173,8 @@ class _Builder:
                 run = replace(run, output=to_run(values["output"]).output)
         elif "output" in values:
             run = to_run(values["output"])
+            if mapped.shape.calls and not run.tool_calls:
+                run = _with_calls(run, mapped.row)
         elif skipped:
             run = Run()
         else:
@@ -204,6 +205,14 @@ class _Builder:
         made = f"{slug(asked)}-{digest[:8]}"
         count = self._made_ids[made] = self._made_ids.get(made, 0) + 1
         return made if count == 1 else f"{made}-{count}"
+
+
+def _with_calls(run: Run, row: Mapping[str, Any]) -> Run:
+    """A rule on tools must see the calls that a row lists beside its output."""
+    listed = {name: row.get(name) for name in ("tool_calls", "intermediate_steps", "steps")}
+    written = {name: calls for name, calls in listed.items() if calls} | {"output": run.output}
+    whole = to_run(written)
+    return run if whole.output is written else whole
 
 
 def _given_id(value: Any) -> str:

@@ -70,6 +70,7 @@ _SPLIT_SPELLINGS: dict[Split, str] = {
 }
 _KINDS = _by_key(_KIND_SPELLINGS)
 _SPLITS = _by_key(_SPLIT_SPELLINGS)
+_BETWEEN_TAGS = re.compile(r"[,;|，；、\n]")
 _STRICT_KEYS = [name_key(kind) for kind in sorted(NEVER_TOLERATED)]
 _NO = frozenset(
     {"", "false", "no", "n", "0", "0.0", "off", "none", "null", "n/a", "否", "不", "无"}
@@ -108,16 +109,22 @@ def text_of(value: Any) -> str:
 def parse_tags(value: Any) -> tuple[str, ...]:
     if value is None:
         return ()
-    if isinstance(value, str):
-        value = re.split(r"[,;|，；、\n]", text_of(value).strip("[]"))
-        value = [tag.strip(" '\"") for tag in value]
-    elif isinstance(value, set | frozenset):
+    if type(value) is list and all(type(tag) is str for tag in value):
+        return _tidy_tags(tuple(value))
+    if isinstance(value, set | frozenset):
         value = sorted(value, key=text_of)
     elif not isinstance(value, list | tuple):
         value = [value]
     if any(isinstance(tag, dict | list) for tag in value):
         raise UsageError(f'tags must be a list of words or "a, b"{_own("tags")}')
-    return tuple(dict.fromkeys(filter(None, (text_of(tag) for tag in value if tag is not None))))
+    return _tidy_tags(tuple(text_of(tag) for tag in value if tag is not None))
+
+
+@lru_cache(maxsize=4096)
+def _tidy_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
+    """An item of a list may itself be "a, b"."""
+    words = (word.strip(" '\"[]\t\r") for word in _BETWEEN_TAGS.split(",".join(tags)))
+    return tuple(dict.fromkeys(filter(None, words)))
 
 
 def parse_kind(value: Any) -> Kind | None:
@@ -137,9 +144,13 @@ def known_split(value: Any) -> Any:
     return _SPLITS.get(_word_key(text_of(value)), value)
 
 
-def kind_of(own: Kind | None, tags: Iterable[str], defaults: Iterable[Kind | None]) -> Kind:
+@lru_cache(maxsize=4096)
+def kind_of(own: Kind | None, tags: tuple[str, ...], *defaults: Kind | None) -> Kind:
     """The row's kind, else its file's or marker's, else a tag's; the strictest counts."""
+    # "safety smoke" and "safety/pii" are single tags that still name a kind.
+    words = (word for tag in tags for word in re.split(r"[\s/:=]+", tag))
     tagged = [_tag_kind(tag, own is None) for tag in tags]
+    tagged += [kind for word in words if (kind := _tag_kind(word, False)) in NEVER_TOLERATED]
     return strictest([own, *tagged] if own else [*defaults, *tagged])
 
 
@@ -171,6 +182,8 @@ def parse_number(value: Any, field: str, *, positive: bool = False) -> float:
 
 
 def _word(value: Any, field: str, words: dict[str, Word], known: Iterable[str]) -> Word | None:
+    if type(value) is str and value in words:
+        return words[value]
     if value is None or not (text := text_of(value)):
         return None
     if word := words.get(_word_key(text)):
@@ -191,7 +204,7 @@ def _word_key(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _tag_kind(tag: str, refuse_near: bool) -> Kind | None:
-    key = _word_key(re.sub(r"(?i)^kind\s*[:=]", "", tag))
+    key = _word_key(tag)
     # "unsafe" and "safe" fall under this cutoff; "saftey" and "red_tem" do not.
     near = key not in _KINDS and refuse_near and get_close_matches(key, _STRICT_KEYS, 1, 0.82)
     if near:

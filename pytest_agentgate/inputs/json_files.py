@@ -4,7 +4,6 @@ import re
 from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Iterator
-from decimal import Decimal
 from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
@@ -89,18 +88,18 @@ def _stream(path: Path, wrapper: str | None) -> Iterator[Any]:
     with reading(path), path.open("rb") as file:
         if file.read(3) != BOM_UTF8:
             file.seek(0)
-        events = ijson.basic_parse(file)
+        # Without `use_float`, an integer of thousands of digits crashes ijson's C backend.
+        events = ijson.basic_parse(file, use_float=True)
         try:
             for item in _items(islice(events, 3 if wrapper else 1, None), path):
                 yield {wrapper: [item]} if wrapper else item
                 done += 1
             # A second document, or anything else after the list, must not be dropped unseen.
             deque(events, maxlen=0)
-        except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        except (ijson.JSONError, ValueError) as error:
             cause = clip(str(error).partition("\n")[0])
-            raise UsageError(
-                f"{path}: row {done + 1}: not valid JSON: {cause}; correct it"
-            ) from None
+            remedy = "quote the number, or use JSONL" if "overflow" in cause else "correct it"
+            raise UsageError(f"{path}: row {done + 1}: not valid JSON: {cause}; {remedy}") from None
 
 
 def _items(events: Iterator[tuple[str, Any]], path: Path) -> Iterator[Any]:
@@ -124,8 +123,6 @@ def _items(events: Iterator[tuple[str, Any]], path: Path) -> Iterator[Any]:
         opens = event in ("start_map", "start_array")
         if opens:
             value = {} if event == "start_map" else []
-        elif type(value) is Decimal:
-            value = float(value)
         if type(parent) is dict:
             parent[key] = value
         elif parent is not None:

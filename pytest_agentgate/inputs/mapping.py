@@ -14,6 +14,7 @@ _ABSENT: Any = object()
 _PREFERENCE = {key: rank for rank, key in enumerate(COLUMNS)}
 # The fields that say what is asked; the other standard ones are housekeeping or stored answers.
 _QUESTION = ("input", "expected", "turns", "user", "label")
+_CALLS = ("toolcalls", "intermediatesteps", "steps")
 _CORE = ("input", "output", "trajectory", "turns", "user", "chosen")
 
 
@@ -24,6 +25,8 @@ class _Shape(NamedTuple):
     # Each key of the user's own, its folded name, and the paths below it that `fields` takes.
     own: list[tuple[Any, str, list[str]]]
     hints: list[Any]
+    # The keys under which a recorded row may list its tool calls, beside its output.
+    calls: list[Any]
 
 
 class Mapped(NamedTuple):
@@ -33,20 +36,27 @@ class Mapped(NamedTuple):
     shape: _Shape
 
     @property
-    def kind_hints(self) -> list[str]:
-        return [str(self.row[key]) for key in self.shape.hints]
+    def kind_hints(self) -> tuple[str, ...]:
+        return tuple(str(self.row[key]) for key in self.shape.hints)
 
 
 class FieldMap:
-    def __init__(self, fields: Mapping[str, str | None] | None, *, pairs: bool = False) -> None:
+    def __init__(
+        self,
+        fields: Mapping[str, str | None] | None,
+        *,
+        pairs: bool = False,
+        recorded: bool = False,
+    ) -> None:
         given = {COLUMNS.get(name_key(name), name): path for name, path in (fields or {}).items()}
         self.paths = {name: path for name, path in given.items() if path is not None}
         self._given = given
+        self._recorded = recorded
         self._unmatched = dict(self.paths)
         self._question = [
             *_QUESTION,
             *(("chosen", "rejected") if pairs else ()),
-            *sorted(name for name in self.paths if name not in FIELDS),
+            *sorted(name for name in self.paths if name not in (*FIELDS, "tool_calls")),
         ]
         self._shapes: dict[tuple[Any, ...], _Shape] = {}
         self.columns = {
@@ -89,8 +99,11 @@ class FieldMap:
 
     def is_row(self, data: Mapping[Any, Any]) -> bool:
         """Whether `data` has a field that makes a case, and so is no message of a transcript."""
-        values = self.apply(data).values
-        return any(name in values for name in _CORE)
+        found = Fields(data)
+        shape = self._shape(tuple(data))
+        return any(name in _CORE for name, _ in shape.standard) or any(
+            lookup(found, path) is not None for name, path in self.paths.items() if name in _CORE
+        )
 
     def remedy(self, name: str, row: Mapping[Any, Any]) -> str:
         """How to get the field `name` out of this row."""
@@ -118,17 +131,21 @@ class FieldMap:
         whole = {name_key(path) for path in self.paths.values()}
         folded = {key: name_key(str(key)) for key in keys if name_key(str(key)) not in whole}
         standard: dict[str, Any] = {}
-        own = []
+        own, calls = [], []
         for key in sorted(folded, key=lambda k: (k not in FIELDS, _PREFERENCE.get(folded[k], 0))):
             name = COLUMNS.get(folded[key])
             if name and name not in self._given and name not in standard:
                 standard[name] = key
+            elif self._recorded and folded[key] in _CALLS:
+                calls.append(key)
             elif name not in self.paths:
                 split = (path.partition(".") for path in self.paths.values())
                 taken = [rest for head, _, rest in split if name_key(head) == folded[key]]
                 own.append((key, folded[key], taken))
+        if self._recorded and "tool_calls" in self.paths:
+            calls.append("tool_calls")
         hints = [key for key in folded if folded[key] in KIND_HINTS]
-        shape = _Shape(list(standard.items()), sorted(own, key=lambda item: item[1]), hints)
+        shape = _Shape(list(standard.items()), sorted(own, key=lambda item: item[1]), hints, calls)
         # Rows whose keys all differ must not fill the memory.
         if len(self._shapes) < 1000:
             self._shapes[keys] = shape

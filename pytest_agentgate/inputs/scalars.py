@@ -11,13 +11,12 @@ _WORDS = {
     for spelling in (word, word.title(), word.upper())
 }
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?|(\.[0-9]+))([eE][-+]?[0-9]{1,2})?")
-_GROUPED = r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})+"
-_THOUSANDS = re.compile(rf"{_GROUPED}(?:\.[0-9]+)?%?")
-# How spreadsheets show numbers. "1,234" is left out: it is a thousand in some countries only.
-_SHOWN = re.compile(
-    rf"(?:-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?|{_GROUPED}(?:\.[0-9]+)?)(?<![0-9],[0-9]{{3}})%?"
-    rf"|-?0,[0-9]+|{_GROUPED},[0-9]{{3}}"
-)
+# How spreadsheets show numbers: 1,250.5 or 1.250,5 or 1 250,5, and 15%.
+_WITH_POINT = re.compile(r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:[, ][0-9]{3})+)(?:\.[0-9]+)?%?")
+_WITH_COMMA = re.compile(r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:[. ][0-9]{3})+),[0-9]+%?")
+# A thousand in some countries, and about one in others.
+_UNCLEAR = re.compile(r"-?[1-9][0-9]{0,2}([.,])[0-9]{3}%?")
+_NARROW = str.maketrans("０１２３４５６７８９．％－\u2212\xa0\u202f", "0123456789.%--  ")
 # A longer integer does not survive a spreadsheet or JavaScript: it is an id.
 _MOST_DIGITS = 15
 
@@ -33,7 +32,10 @@ class Numeral(str):
 
     @property
     def number(self) -> int | float:
-        text = self.replace(",", "" if _THOUSANDS.fullmatch(self) else ".")
+        text = _narrow(self)
+        if "," in text and not _WITH_POINT.fullmatch(text):
+            text = text.replace(".", "").replace(",", ".")
+        text = text.replace(",", "").replace(" ", "")
         if text.endswith("%"):
             return float(f"{text[:-1]}e-2")
         return int(text) if text.lstrip("-").isdecimal() else float(text)
@@ -88,10 +90,26 @@ def scalar(text: str) -> Any:
     return number if str(number) == text else Numeral(text)
 
 
-def cell_value(text: str) -> Any:
-    """As `scalar`, and also the numbers that a spreadsheet has formatted."""
+def cell_value(text: str, separator: str | None = None) -> Any:
+    """As `scalar`, and also the numbers that a spreadsheet has formatted.
+
+    Where the comma is the decimal mark, spreadsheets separate cells with semicolons.
+    """
     bare = text.strip()
+    if unclear := _UNCLEAR.fullmatch(bare):
+        is_clear = separator == "," if unclear[1] == "," else separator != ";"
+        if not is_clear:
+            return text
     value = scalar(bare)
     if value is not bare:
         return value
-    return Numeral(bare) if len(bare) < 30 and _SHOWN.fullmatch(bare) else text
+    if len(bare) < 30 and (
+        _WITH_POINT.fullmatch(shown := _narrow(bare)) or _WITH_COMMA.fullmatch(shown)
+    ):
+        return Numeral(bare)
+    return text
+
+
+def _narrow(text: str) -> str:
+    """Full-width digits, no-break spaces and the minus sign as ASCII."""
+    return text if text.isascii() else text.translate(_NARROW)

@@ -11,11 +11,9 @@ from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.inputs.files import SUFFIXES, Row, read_rows
 from pytest_agentgate.inputs.mapping import FieldMap
 from pytest_agentgate.inputs.traces import is_spans, trace_rows
+from pytest_agentgate.inputs.transcripts.messages import is_message
 
 RowReader = Callable[[Path], Iterable[Any] | None]
-
-_SPEAKERS = ("system", "human", "ai", "constructor", "request")
-_SAID = ("content", "parts", "tool_calls", "data", "kwargs")
 
 
 def source_rows(
@@ -79,15 +77,22 @@ def _numbered(values: Iterable[Any], file: str | None) -> Iterator[Row]:
 
 def _grouped(rows: Iterator[Row], fields: FieldMap) -> Iterator[Row]:
     """The rows as they are; but spans make one row for each trace, and messages one in all."""
-    first = next(rows, None)
+    # A collector's file may start with empty batches, logs or metrics.
+    first = next((row for row in rows if not _is_other_signal(row.data)), None)
     if first is None:
         return iter(())
     rows = chain([first], rows)
-    if is_spans(first.data):
+    is_row = isinstance(first.data, Mapping) and fields.is_row(first.data)
+    # A row may hold the spans of its run; a span has a name, and may have an input too.
+    if is_spans(first.data) and not (is_row and "name" not in first.data):
         return _traces(rows, first.file)
-    if _is_message(first.data) and not fields.is_row(first.data):
+    if isinstance(first.data, dict) and not is_row and is_message(first.data):
         return iter([first._replace(data={"trajectory": [row.data for row in rows]})])
     return rows
+
+
+def _is_other_signal(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() <= {"resourceLogs", "resourceMetrics"}
 
 
 def _traces(rows: Iterator[Row], file: str | None) -> Iterator[Row]:
@@ -98,11 +103,3 @@ def _traces(rows: Iterator[Row], file: str | None) -> Iterator[Row]:
         if not file or file in str(error):
             raise
         raise UsageError(f"{file}: {error}") from None
-
-
-def _is_message(value: Any) -> bool:
-    return (
-        isinstance(value, dict)
-        and ("role" in value or str(value.get("type", value.get("kind"))) in _SPEAKERS)
-        and any(key in value for key in _SAID)
-    )

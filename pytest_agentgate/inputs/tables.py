@@ -44,14 +44,16 @@ def csv_rows(path: Path, columns: Columns) -> Iterator[Row]:
                     'and write a " inside it as ""'
                 ) from None
 
-        yield from table_rows(numbered(), columns, path)
+        yield from table_rows(numbered(), columns, path, separator=layout.separator)
 
 
 def table_rows(
     rows: Iterable[tuple[int, Sequence[str]]],
     columns: Columns,
     path: Path,
+    *,
     sheet: str | None = None,
+    separator: str | None = None,
 ) -> Iterator[Row]:
     """The data under a header, from rows of text with their lines. The header comes first."""
     rows = iter(rows)
@@ -69,7 +71,7 @@ def table_rows(
                 "name every column, and quote text that holds the separator"
             )
         data = {
-            name: _cell(text, field)
+            name: _cell(text, field, separator)
             for name, field, text in zip_longest(names, fields, cells, fillvalue="")
             if name
         }
@@ -91,12 +93,12 @@ def _names(header: Sequence[str], place: str) -> list[str]:
     return names
 
 
-def _cell(text: str, field: str | None) -> Any:
+def _cell(text: str, field: str | None, separator: str | None) -> Any:
     if not text or text.isspace():
         return None
     value = structured(text)
     if field not in _TEXT_FIELDS or (field == "tags" and value is not text):
-        return cell_value(text) if value is text else value
+        return cell_value(text, separator) if value is text else value
     # Only a list of messages, or an input with fields, is more than the text that was typed.
     is_messages = value and isinstance(value, list) and all(isinstance(m, dict) for m in value)
     return value if is_messages or (field == "input" and isinstance(value, dict)) else text

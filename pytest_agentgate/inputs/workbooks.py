@@ -49,7 +49,7 @@ def workbook_rows(path: Path, columns: Columns) -> Iterator[Row]:
             (line, [_text(cell, path, line, sheet.name) for cell in row])
             for line, row in islice(enumerate(grid, above + 1), index, None)
         )
-        yield from table_rows(texts, columns, path, sheet.name)
+        yield from table_rows(texts, columns, path, sheet=sheet.name)
 
 
 def _sheets(path: Path) -> list[CalamineSheet]:

@@ -131,6 +131,7 @@ def test_content_tells_an_edit_from_a_changed_answer(load):
         ({"kind": "regression", "tags": ["Bad Cases"]}, "bad_case"),
         ({"类型": "安全测试集"}, "safety"),
         ({"类型": "退款", "tags": "safe, unsafe"}, "regular"),
+        ({"tags": "smoke safety/pii"}, "safety"),
         ({"tags": "regression"}, "regression"),
         ({"kind": "regular", "tags": "sad-case"}, "regular"),
     ],
@@ -204,6 +205,23 @@ def test_a_recorded_row_becomes_a_run(load):
 def test_a_lone_transcript_is_one_case(load, name, text):
     (case,) = load(name, text, recorded=True)
     assert (case.input, case.run.output, len(case.run.tool_calls)) == ("Refund me", "Done", 1)
+
+
+def test_calls_listed_beside_an_output_are_steps(load):
+    calls = [{"name": "refund", "args": {"amount": 5}}]
+    (bare,) = load([{"input": "q", "output": "a", "steps": ["think"]}], recorded=True)
+    (case,) = load([{"input": "q", "output": "a", "Tool Calls": calls}], recorded=True)
+    assert (case.run.output, case.run.tool_calls[0].args) == ("a", {"amount": 5})
+    assert (bare.run.output, bare.id) == ("a", case.id)
+
+
+def test_spans_are_a_collectors_file_or_a_rows_own_run(load):
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "refund"}
+    span = {"trace_id": "ab" * 16, "span_id": "cd" * 8, "name": "tool", "attributes": attributes}
+    (trace,) = load("a.json", "{}\n" + json.dumps(span), recorded=True)
+    (row,) = load([{"id": "mine", "input": "q", "trace": [span]}], recorded=True)
+    assert (trace.id, row.id) == ("ab" * 16, "mine")
+    assert trace.run.tool_calls[0].name == row.run.tool_calls[0].name == "refund"
 
 
 def test_trials_are_gathered_in_order(load):

@@ -69,7 +69,16 @@ def test_yaml_types_plain_values(save):
 
 @pytest.mark.parametrize(
     ("text", "number"),
-    [("19.90", 19.9), ("1,234.50", 1234.5), ("19,90", 19.9), ("0,125", 0.125), ("15%", 0.15)],
+    [
+        ("19.90", 19.9),
+        ("1,234.50", 1234.5),
+        ("19,90", 19.9),
+        ("0,125", 0.125),
+        ("15%", 0.15),
+        ("1.250,5", 1250.5),
+        ("1\xa0250,5", 1250.5),
+        ("１２", 12),
+    ],
 )
 def test_a_formatted_number_is_both_text_and_number(text, number):
     value = pickle.loads(pickle.dumps(copy.deepcopy(cell_value(text))))
@@ -87,6 +96,14 @@ def test_numerals_are_ordered_as_numbers():
 @pytest.mark.parametrize("text", ["1,234", "007", "1,2,3", "12 apples"])
 def test_an_unclear_number_is_only_text(text):
     assert type(cell_value(text)) is str
+
+
+def test_the_separator_tells_thousands_from_decimals(save):
+    assert data(save("a.csv", 'input,a,b\nx,"3,400",1.125')) == [
+        {"input": "x", "a": 3400, "b": 1.125}
+    ]
+    (row,) = data(save("a.csv", "input;a;b\nx;3,400;3.400"))
+    assert (type(row["a"]), type(row["b"])) == (str, str)
 
 
 def test_yaml_aliases_are_copies_and_merge(save):
@@ -137,7 +154,7 @@ def test_a_missing_or_huge_file_is_refused(save, tmp_path, monkeypatch):
         data(save("a.jsonl", '{}\n{"input": "' + "x" * 20 + '"}'))
 
 
-ROWS = [{"id": "a", "input": "退款", "n": [1.5, 10**30, {"x": None}]}, {"id": "b", "input": "hi"}]
+ROWS = [{"id": "a", "input": "退款", "n": [1.5, 10**18, {"x": None}]}, {"id": "b", "input": "hi"}]
 
 
 @pytest.mark.parametrize("suffix", [".json", ".JSONL"])
@@ -169,8 +186,9 @@ def test_half_an_emoji_does_not_lose_the_row(save):
         (", " + "[" * 5000, "nested more than"),
         (', {"a": ', "row 3: not valid JSON"),
         ("] []", "not valid JSON"),
+        (", " + "9" * 5000 + "]", "quote the number"),
     ],
-    ids=["twice", "deep", "cut", "more"],
+    ids=["twice", "deep", "cut", "more", "digits"],
 )
 def test_a_large_array_streams_up_to_its_fault(save, monkeypatch, tail, message):
     monkeypatch.setattr(json_files, "STREAM_ABOVE", 10)
