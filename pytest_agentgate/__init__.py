@@ -29,7 +29,7 @@ _HOMES = {
     "per_case": "agents.base",
     "rule": "rules.base",
 }
-__all__ = [*_HOMES, "rules"]  # noqa: PLE0604
+__all__ = [*_HOMES, "rules"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,15 @@
 """What all commands share: `--json`, printing, and exit statuses."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.cli.main import NOT_DECIDED
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.common.text import printable
+from pytest_agentgate.model.record import RunRecord
 from pytest_agentgate.model.vocabulary import Decision
+from pytest_agentgate.report.terminal import decision_lines, summary
 
 EXIT_STATUS: dict[Decision, int] = {"pass": 0, "block": 1, "needs_review": NOT_DECIDED}
 
@@ -17,3 +20,10 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 def show(args: argparse.Namespace, document: Any, text: str) -> None:
     print(safe_json(document, indent=2) if args.json else printable(redact(text)))
+
+
+def show_run(args: argparse.Namespace, record: RunRecord, folder: Path) -> int:
+    """Print a run's record, and return the exit status for its decision."""
+    text = "" if args.json else f"{summary(record)}\nrecord: {folder}\n{decision_lines(record)}"
+    show(args, record, text)
+    return EXIT_STATUS[record.decision]

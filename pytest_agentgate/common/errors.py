@@ -16,6 +16,10 @@ class StopRun(Exception):
     """No further call can or may succeed: a refused key, an outage, a spent budget."""
 
 
+class BudgetSpent(StopRun):
+    """The next call would pass the limit that the user set."""
+
+
 def suggestion(word: object, known: Iterable[str]) -> str:
     """The remedy for a name that is not among the known ones."""
     names = sorted(known)

@@ -19,6 +19,8 @@ T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0)]
+Whole = Annotated[int, Field(ge=0)]
 OneOrMany = Annotated[
     list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]

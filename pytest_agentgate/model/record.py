@@ -9,6 +9,7 @@ from pytest_agentgate.model.vocabulary import CaseDecision, Decision, Kind, Spli
 FORMAT = 1
 
 Mode = Literal["scoring", "pairwise", "versus", "calibration"]
+Finding = tuple[Decision, str]
 Excuse = Literal["tolerated", "xfail"]
 
 
@@ -29,15 +30,15 @@ class Usage:
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens + self.agent_tokens
 
-    def add(self, other: "Usage") -> None:
-        self.calls += other.calls
-        self.cached_calls += other.cached_calls
-        self.prompt_tokens += other.prompt_tokens
-        self.completion_tokens += other.completion_tokens
-        self.agent_calls += other.agent_calls
-        self.agent_tokens += other.agent_tokens
+    def add(self, other: "Usage", times: int = 1) -> None:
+        self.calls += times * other.calls
+        self.cached_calls += times * other.cached_calls
+        self.prompt_tokens += times * other.prompt_tokens
+        self.completion_tokens += times * other.completion_tokens
+        self.agent_calls += times * other.agent_calls
+        self.agent_tokens += times * other.agent_tokens
         if other.cost is not None:
-            self.cost = (self.cost or 0.0) + other.cost
+            self.cost = round((self.cost or 0.0) + times * other.cost, 12)
 
 
 @dataclass(slots=True)
@@ -122,7 +123,8 @@ class RubricInfo:
     # Of all that the rubric says, its prompt and guidance included.
     fingerprint: str
     min_score: float | None
-    judged: bool
+    # "model" or "function"; None where code scores every criterion.
+    judge: Literal["model", "function"] | None
     samples: int = 1
     # How a mined or drafted rubric was made.
     provenance: dict[str, Any] | None = None
@@ -133,6 +135,7 @@ class RuleInfo:
     name: str
     layer: str
     dimension: str
+    fingerprint: str
 
 
 @dataclass(slots=True)
@@ -145,6 +148,10 @@ class SuitePlan:
     cases: int = 0
     skipped: int = 0
     dataset_version: str = ""
+    # Of the stored answers and labels too, which the dataset's version leaves out.
+    answers_version: str | None = None
+    recorded: bool = False
+    repeat: int = 1
     thresholds: dict[str, Any] = field(default_factory=dict)
     rules: list[RuleInfo] = field(default_factory=list)
     rubrics: list[RubricInfo] = field(default_factory=list)
@@ -252,6 +259,33 @@ class Regression:
 
 
 @dataclass(slots=True)
+class Circumstances:
+    """What befell a run, apart from the results of its cases."""
+
+    # Why it ended before its last case.
+    stopped: str | None = None
+    # The number of pairs at which the sequential test found a regression certain.
+    regression_certain_after: int | None = None
+    # How many selected cases were skipped as they ran, by suite.
+    skipped: dict[str, int] = field(default_factory=dict)
+    # Such as an ordinary test that failed.
+    findings: list[Finding] = field(default_factory=list)
+    partial_reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Paid for by work that was cancelled.
+    unused: Usage = field(default_factory=Usage)
+
+    def absorb(self, other: "Circumstances") -> None:
+        self.stopped = self.stopped or other.stopped
+        for suite, count in other.skipped.items():
+            self.skipped[suite] = self.skipped.get(suite, 0) + count
+        self.findings += [finding for finding in other.findings if finding not in self.findings]
+        self.partial_reasons += other.partial_reasons
+        self.notes += other.notes
+        self.unused.add(other.unused)
+
+
+@dataclass(slots=True)
 class RunRecord:
     format: int
     run_id: str
@@ -279,4 +313,25 @@ class RunRecord:
     checks: list[Check] = field(default_factory=list)
     suites: list[SuiteRecord] = field(default_factory=list)
     regression: Regression | None = None
+    circumstances: Circumstances = field(default_factory=Circumstances)
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class RunPlan:
+    """`plan.json`: what a run set out to do. A resume and a merge are checked against it."""
+
+    format: int
+    run_id: str
+    started: str
+    suites: list[SuitePlan] = field(default_factory=list)
+    # The ids of the cases that were selected, by suite, in order.
+    selected: dict[str, list[str]] = field(default_factory=dict)
+    shard: tuple[int, int] | None = None
+    commit: str | None = None
+    dirty: bool | None = None
+    model: str | None = None
+    agent_version: str | None = None
+    prompt_version: str | None = None
+    # A shard's settings that take effect only in the merge.
+    deferred: dict[str, Any] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.common.text import clip
 
 StepKind = Literal["system", "user", "assistant", "reasoning", "context", "tool"]
 
@@ -52,7 +53,7 @@ class Step:
         return "\n".join(lines)
 
 
-@dataclass(slots=True, init=False)
+@dataclass(slots=True, init=False, repr=False)
 class Run:
     """The agent's answer and the steps that led to it, numbered from 1.
 
@@ -90,6 +91,9 @@ class Run:
             step.number = number
             if step.call:
                 step.call.step = number
+
+    def __repr__(self) -> str:
+        return f"<Run of {len(self.steps)} steps: {clip(self.text, 60)!r}>"
 
     @property
     def text(self) -> str:

@@ -1,0 +1,198 @@
+"""Settings: a flag beats `AGENTGATE_*`, which beats `[tool.agentgate]`."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.common.validation import Amount, Count, Positive, Share, Spec, Whole
+
+PREFIX = "AGENTGATE_"
+# Read from the environment alone, so that no settings file invites a key.
+JUDGE_KEY = f"{PREFIX}JUDGE_API_KEY"
+WORK_FOLDER = Path(".agentgate")
+
+
+def _words(value: Any) -> Any:
+    texts = [value] if isinstance(value, str) else value
+    if not isinstance(texts, list):
+        return value
+    return [word.strip() for text in texts for word in str(text).split(",") if word.strip()]
+
+
+Words = Annotated[list[str], BeforeValidator(_words)]
+Table = Annotated[dict[str, Any], BeforeValidator(structured)]
+
+
+class Price(Spec):
+    """Money per million tokens."""
+
+    input: Amount
+    output: Amount
+
+
+class QualificationBar(Spec):
+    min_labels: Count = 50
+    min_accuracy: Share = 0.8
+    min_position_consistency: Share = 0.8
+
+
+class Settings(Spec):
+    # The project's folder. Stored paths are relative to it.
+    root: Path = Path()
+    out: Path | None = None
+
+    concurrency: Count = 16
+    agent_concurrency: Count | None = None
+    judge_concurrency: Count | None = None
+    agent_timeout: Positive = 300
+
+    judge_model: str | None = None
+    judge_base_url: str | None = None
+    judge_timeout: Positive = 120
+    judge_temperature: Amount = 0
+    judge_max_tokens: Count | None = None
+    judge_headers: Table = Field(default_factory=dict, repr=False)
+    judge_extra_body: Table = Field(default_factory=dict, repr=False)
+
+    repeat: Count | None = None
+    tag: Words = Field(default_factory=list)
+    exclude_tag: Words = Field(default_factory=list)
+    shard: tuple[int, int] | None = None
+    seed: int = 0
+
+    agent_version: str | None = None
+    prompt_version: str | None = None
+    model: str | None = None
+
+    baseline: Path | None = None
+    save_baseline: Path | None = None
+    pool_baseline: bool = False
+    max_drop: Share | None = None
+    early_stop: bool = False
+
+    no_cache: bool = False
+    cache_dir: Path = WORK_FOLDER / "cache"
+    cache_max_mb: Positive = 200
+    cache_agent: bool = False
+    record: Path | None = None
+    replay: Path | None = None
+    regrade: Path | None = None
+    resume: bool = False
+
+    max_calls: Whole | None = None
+    max_tokens: Whole | None = None
+    max_cost: Amount | None = None
+    prices: Annotated[dict[str, Price], BeforeValidator(structured)] = Field(default_factory=dict)
+
+    qualify: bool = False
+    qualifications: Path = Path("qualifications")
+    qualification_bar: Annotated[QualificationBar, BeforeValidator(structured)] = Field(
+        default_factory=QualificationBar
+    )
+    require_qualified: bool = False
+    golden: Path | None = None
+    review: Path | None = None
+    review_sample: Whole = 20
+
+    stage: Literal["merge", "release"] = "merge"
+    change: Words = Field(default_factory=list)
+    changed_since: str | None = None
+    # Tables that the features which read them validate.
+    changes: Table = Field(default_factory=dict)
+    owners: Table = Field(default_factory=dict)
+    release: Table = Field(default_factory=dict)
+
+    @field_validator("shard", mode="before")
+    @classmethod
+    def _shard(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        index, _, count = value.partition("/")
+        if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+            raise ValueError("write it as I/N with I from 1 to N, such as 2/3")
+        return int(index), int(count)
+
+    @field_validator("golden", "review")
+    @classmethod
+    def _writable_rows(cls, path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in (".jsonl", ".yaml", ".yml"):
+            raise ValueError("name a .yaml or .jsonl file")
+        return path
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        needs = {
+            "early_stop": "baseline",
+            "pool_baseline": "save_baseline",
+            "cache_agent": "agent_version",
+        }
+        for setting, needed in needs.items():
+            if getattr(self, setting) and not getattr(self, needed):
+                raise ValueError(f"`{setting}` needs `{needed}`; set that too")
+        for one, other in [("replay", "regrade"), ("record", "resume"), ("early_stop", "shard")]:
+            if getattr(self, one) and getattr(self, other):
+                raise ValueError(f"`{one}` and `{other}` exclude each other; drop one")
+        return self
+
+    @property
+    def runs_folder(self) -> Path:
+        return self.root / WORK_FOLDER / "runs"
+
+    @property
+    def tape(self) -> Path | None:
+        """The recording that stands in for the agent."""
+        return self.replay or self.regrade
+
+
+def load_settings(root: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
+    """Paths in flags and the environment start at the current folder, others at `root`."""
+    root = root or project_root(Path.cwd())
+    given = _from_environment() | {k: v for k, v in (flags or {}).items() if v is not None}
+    settings = Settings.parse(
+        {**_from_file(root / "pyproject.toml"), **given, "root": root},
+        "settings (flags, AGENTGATE_* or [tool.agentgate])",
+    )
+    for name, value in settings:
+        if isinstance(value, Path):
+            setattr(settings, name, (Path.cwd() if name in given else root) / value)
+    return settings
+
+
+def project_root(start: Path) -> Path:
+    """The nearest folder that pytest would take for its root."""
+    for folder in (start, *start.parents):
+        if any((folder / name).is_file() for name in ("pyproject.toml", "pytest.ini")):
+            return folder
+    return start
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("agentgate", {})
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _from_environment() -> dict[str, Any]:
+    known = {PREFIX + name.upper(): name for name in Settings.model_fields if name != "root"}
+    found = {}
+    for variable, value in os.environ.items():
+        if variable in known:
+            # CI systems set a missing secret or input to the empty text.
+            if value:
+                found[known[variable]] = value
+        elif variable.startswith(PREFIX) and variable != JUDGE_KEY:
+            endings = [name.removeprefix(PREFIX) for name in (*known, JUDGE_KEY)]
+            if close := get_close_matches(variable.removeprefix(PREFIX), endings, 1, cutoff=0.8):
+                raise UsageError(f"{variable} is not a setting; did you mean {PREFIX}{close[0]}?")
+    return found

@@ -1,0 +1,82 @@
+"""A rubric's grade beside a gold label."""
+
+from dataclasses import replace
+from typing import Any
+
+from pytest_agentgate.common.errors import UsageError, suggestion
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.engine.pairs import REVIEW_REASON, UNLABELLED
+from pytest_agentgate.engine.rubrics import LoadedRubric
+from pytest_agentgate.engine.scoring import mark
+from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.verdict import Agreement, Verdict
+
+Gold = bool | dict[str, int]
+_WORDS = {
+    **dict.fromkeys(("pass", "passed", "true", "yes", "1", "1.0", "通过", "合格"), True),
+    **dict.fromkeys(("fail", "failed", "false", "no", "0", "0.0", "不通过", "不合格"), False),
+}
+
+
+def with_label_checked(case: Case, field: str, loaded: LoadedRubric) -> Case:
+    """Refuses a bad label before anything is paid for. A row awaiting review is skipped."""
+    if REVIEW_REASON in case and _label(case, field, loaded) in (None, "", {}):
+        return replace(case, skip=UNLABELLED)
+    for row in () if case.skip else case.trials or (case,):
+        gold_label(row, field, loaded)
+    return case
+
+
+def gold_label(case: Case, field: str, loaded: LoadedRubric) -> Gold:
+    label = _label(case, field, loaded)
+    where = f"{case.file or 'dataset'}: case {case.id}"
+    if not isinstance(label, dict) or not label:
+        word = str(label).strip().lower()
+        if word not in _WORDS:
+            found = "is missing" if label in (None, {}) else f"is {label!r}"
+            raise UsageError(f"{where}: `{field}` {found}; write pass, fail or {{criterion: band}}")
+        return _WORDS[word]
+    criteria = {criterion.id: criterion for criterion in loaded.rubric.criteria}
+    gold = {}
+    for name, band in label.items():
+        if name not in criteria:
+            raise UsageError(f"{where}: no criterion {name!r}; {suggestion(name, criteria)}")
+        bands = {str(known): known for known in criteria[name].bands}
+        if (spelt := str(band).strip().removesuffix(".0")) not in bands:
+            raise UsageError(
+                f"{where}: {name} has no band {band!r}; choose from {', '.join(bands)}"
+            )
+        gold[name] = bands[spelt]
+    return gold
+
+
+def _label(case: Case, field: str, loaded: LoadedRubric) -> Any:
+    """The field itself, or a spreadsheet's columns such as `label.privacy`."""
+    columns = {c.id: case.get(f"{field}.{c.id}") for c in loaded.rubric.criteria}
+    filled = {name: band for name, band in columns.items() if band not in (None, "")}
+    label = structured(case.get(field))
+    return filled if label in (None, "") else label
+
+
+def against_label(verdict: Verdict, gold: Gold, loaded: LoadedRubric) -> Verdict:
+    """The case now passes if the judge agrees with the label, whatever it made of the run."""
+    if verdict.decision == "error":
+        return verdict
+    judged = {name: result.band for name, result in verdict.criteria.items()}
+    bands = gold if isinstance(gold, dict) else {}
+    gold_pass = None if isinstance(gold, dict) else gold
+    if bands and all(criterion.id in bands for criterion in loaded.rubric.judged):
+        gold_pass = mark(loaded, judged | bands).passes
+    off = [f"{k} is {judged[k]}, labelled {band}" for k, band in bands.items() if judged[k] != band]
+    agrees = not off if gold_pass is None else verdict.passed == gold_pass
+    verdict.agreement = Agreement(gold_pass, verdict.decision, bands)
+    verdict.hard = False
+    if verdict.decision == "needs_review":
+        verdict.final_score = 0.0
+        return verdict
+    kind = "disagrees" if gold_pass is None else "false block" if gold_pass else "false pass"
+    verdict.summary = "; ".join(
+        ["agrees with the label" if agrees else kind, *off, verdict.summary]
+    )
+    verdict.decision, verdict.final_score = ("pass", 1.0) if agrees else ("fail", 0.0)
+    return verdict

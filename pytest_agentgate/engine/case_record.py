@@ -1,0 +1,82 @@
+"""From the verdicts of a case's trials to its line in the record."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from pytest_agentgate.engine.engine import Job
+from pytest_agentgate.engine.suite import relative_path
+from pytest_agentgate.gate.metrics import DIGITS
+from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.model.verdict import Verdict
+
+
+def case_record(
+    job: Job,
+    trials: list[Verdict],
+    root: Path,
+    *,
+    attempts: list[list[Verdict]] | None = None,
+    in_baseline: bool = False,
+) -> CaseRecord:
+    """`attempts` are the trials of earlier attempts, in which a hard failure still counts."""
+    suite, case, attempts = job.suite, job.case, attempts or []
+    deciding = _deciding(trials, suite.thresholds.min_passes or len(trials))
+    summary = deciding.summary
+    if len(trials) > 1:
+        summary = f"{sum(t.passed for t in trials)} of {len(trials)} trials passed; {summary}"
+    if not deciding.hard and (earlier := [t for tried in attempts for t in tried if t.hard]):
+        deciding = earlier[0]
+        summary = f"an earlier attempt failed, and a rerun does not clear that: {deciding.summary}"
+    scored = deciding.decision != "error"
+    rubrics = deciding.rubrics
+    record = CaseRecord(
+        id=case.id,
+        suite=suite.name,
+        decision=deciding.decision,
+        summary=summary,
+        hard=deciding.hard,
+        final_score=0.0 if deciding.hard else _mean([t.final_score for t in trials], scored),
+        raw_weighted_score=_mean([t.raw_weighted_score for t in trials], scored),
+        rubric_version=", ".join([x.rubric.version for x in suite.rubrics]) or None,
+        scenario_type=next((r.scenario_type for r in rubrics if r.scenario_type), None),
+        input=case.input,
+        expected=case.expected,
+        tags=case.tags,
+        weight=case.weight,
+        kind=case.kind,
+        split=case.split,
+        content=case.content,
+        file=case.file and _relative(case.file, root),
+        line=case.line,
+        judge=job.judge.info if job.judge else None,
+        usage=job.tab.usage,
+        trials=trials,
+        attempts=attempts,
+    )
+    record.excuse = suite.thresholds.excuse(record, in_baseline=in_baseline, xfail=bool(case.xfail))
+    return record
+
+
+def _deciding(trials: list[Verdict], min_passes: int) -> Verdict:
+    """The trial whose decision is the case's."""
+    if len(trials) == 1:
+        return trials[0]
+    passed, doubtful, failed, errors = (
+        [trial for trial in trials if trial.decision == decision]
+        for decision in ("pass", "needs_review", "fail", "error")
+    )
+    if decisive := [trial for trial in failed if trial.hard] or errors:
+        return decisive[0]
+    if len(passed) >= min_passes:
+        return passed[0]
+    return doubtful[0] if len(passed) + len(doubtful) >= min_passes else (failed or trials)[0]
+
+
+def _mean(scores: list[float | None], scored: bool) -> float | None:
+    known = [score for score in scores if score is not None]
+    return round(sum(known) / len(known), DIGITS) if known and scored else None
+
+
+@lru_cache(maxsize=256)
+def _relative(file: str, root: Path) -> str:
+    return relative_path(Path(file), root)

@@ -1,0 +1,44 @@
+"""What a run would cost, without making a call."""
+
+from collections.abc import Iterable, Iterator
+
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.engine.suite import Suite
+from pytest_agentgate.inputs.runs import to_run
+from pytest_agentgate.judge.spending import Meter
+from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.record import Usage
+from pytest_agentgate.model.run import Run
+
+# Stand-ins for what is not known before the call.
+_ANSWER_TOKENS = 200
+_REPLY_TOKENS_PER_CRITERION = 70
+
+
+def estimate(suite: Suite, cases: Iterable[Case], settings: Settings) -> Usage:
+    """As if no hard rule failed and the cache were empty."""
+    meter, total = Meter(settings), Usage()
+    for case in cases:
+        for row in suite.trials(case):
+            total.agent_calls += suite.needs_agent and not settings.tape
+            for calls, sent, received in () if settings.replay else _questions(suite, row):
+                total.calls += calls
+                total.add(meter.priced(settings.judge_model or "", calls * sent, calls * received))
+    return total
+
+
+def _questions(suite: Suite, case: Case) -> Iterator[tuple[int, int, int]]:
+    """For each rubric: its calls, and the tokens that each sends and receives."""
+    unknown = _ANSWER_TOKENS * suite.needs_agent
+    run = to_run(case["chosen"]) if suite.mode == "pairwise" else case.run or Run()
+    for loaded in suite.rubrics:
+        if not loaded.needs_judge:
+            continue
+        if suite.mode in ("pairwise", "versus"):
+            other = to_run(suite.against.get(case.id) or case.get("rejected"))
+            sent = loaded.pair_prompt.question(case, run, other, ()).tokens
+            yield 2 * suite.rounds, sent + unknown, _REPLY_TOKENS_PER_CRITERION
+        else:
+            sent = loaded.scoring_prompt.question(case, run, ()).tokens
+            received = _REPLY_TOKENS_PER_CRITERION * len(loaded.rubric.judged)
+            yield loaded.rubric.samples, sent + unknown, received

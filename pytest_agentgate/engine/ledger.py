@@ -1,0 +1,186 @@
+"""Keeps a run's folder from its first case to its decision."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.locking import FolderLock
+from pytest_agentgate.common.secrets import safe_json
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.common.storage import unwritable, work_folder, write_json
+from pytest_agentgate.engine.case_log import CaseLog
+from pytest_agentgate.engine.labelling import write_label_files
+from pytest_agentgate.engine.plans import check_resumable, new_plan
+from pytest_agentgate.engine.run_folder import CASES, PLAN, RUN, latest_run, read_cases, read_plan
+from pytest_agentgate.engine.tape import Tape, load_tape
+from pytest_agentgate.gate.baseline import Baseline, load_baseline
+from pytest_agentgate.gate.decision import MoreChecks, decide, settle
+from pytest_agentgate.gate.early_stop import EarlyStop
+from pytest_agentgate.gate.outcome import SuiteResults
+from pytest_agentgate.model.record import (
+    CaseRecord,
+    Check,
+    Circumstances,
+    RunPlan,
+    RunRecord,
+    SuitePlan,
+    SuiteRecord,
+)
+
+
+class Ledger:
+    """Call `begin` with what is to run, `add` as cases end, and `finish` whatever happened."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.circumstances = Circumstances()
+        self.baseline = _baseline(settings)
+        self._early_stop = (
+            EarlyStop(self.baseline) if self.baseline and settings.early_stop else None
+        )
+        self._tape = _tape(settings)
+        self.suites: dict[str, SuiteResults] = {}
+        self.plan = new_plan(settings)
+        self.folder = settings.out or settings.runs_folder / self.plan.run_id
+        # Of a run that is being resumed: its plan, and the results that stand.
+        self.earlier: RunPlan | None = None
+        self.kept: dict[tuple[str, str], CaseRecord] = {}
+        self._log: CaseLog | None = None
+        if settings.resume:
+            self.folder = settings.out or latest_run(settings.runs_folder)
+            self.earlier = read_plan(self.folder)
+            self.plan.run_id, self.plan.started = self.earlier.run_id, self.earlier.started
+        try:
+            if not settings.out:
+                work_folder(settings.runs_folder)
+            self._lock = FolderLock(self.folder)
+            if self.earlier:
+                cases = {(case.suite, case.id): case for case in read_cases(self.folder)}
+                self.kept = {key: case for key, case in cases.items() if case.decision != "error"}
+            else:
+                # An earlier pass must not outlive a run that dies before its own decision.
+                for name in (RUN, PLAN, CASES):
+                    (self.folder / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise unwritable(self.folder, error) from None
+
+    def begin(self, suites: list[SuitePlan], selected: dict[str, list[str]]) -> None:
+        self.plan.suites, self.plan.selected = suites, selected
+        self.suites = {plan.name: SuiteResults(plan) for plan in suites}
+        if self.earlier:
+            check_resumable(self.earlier, self.plan)
+        try:
+            # Kept results go to a new file first, so that a second kill loses none of them.
+            self._log = CaseLog(self.folder / f".{CASES}.tmp")
+            for case in self.kept.values():
+                self.add(case)
+            self._log.move(self.folder / CASES)
+            (self.folder / RUN).unlink(missing_ok=True)
+        except OSError as error:
+            raise unwritable(self.folder, error) from None
+        write_json(self.folder / PLAN, self.plan)
+
+    def add(
+        self, case: CaseRecord, line: str | None = None, tape: dict[str, Any] | None = None
+    ) -> None:
+        """`line` is the case as JSON, where the caller has that already."""
+        assert self._log
+        suite = self.suites[case.suite]
+        first_time = case.id not in suite.outcomes
+        self._log.append((case.suite, case.id), line or safe_json(case))
+        outcome = suite.add(case)
+        if self._tape and tape:
+            self._tape.entries |= tape
+            self._tape.judge_model = case.judge.model if case.judge else self._tape.judge_model
+        if (test := self._early_stop) and first_time and not test.certain:
+            test.observe(suite, outcome)
+            if test.certain:
+                self.circumstances.regression_certain_after = test.pairs
+                self.circumstances.stopped = "a regression is certain"
+
+    def finish(self, more_checks: MoreChecks = lambda suite: ()) -> RunRecord:
+        """Decide, and write `run.json` and whatever else the settings ask for."""
+        settings, suites = self.settings, list(self.suites.values())
+
+        def further(suite: SuiteRecord) -> Iterator[Check]:
+            yield from _lift_checks(suite, settings.root)
+            yield from more_checks(suite)
+
+        with contextlib.closing(self):
+            if self._log is None:
+                self.begin([], {})
+            assert self._log
+            self._log.close((s, name) for s, names in self.plan.selected.items() for name in names)
+            record = decide(self.plan, suites, settings, self.circumstances, self.baseline, further)
+            for write in (self._save_baseline, self._save_tape, self._save_label_files):
+                try:
+                    write(record)
+                except UsageError as error:
+                    settle(record, [("needs_review", str(error))])
+            write_json(self.folder / RUN, record)
+        return record
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+        self._lock.release()
+
+    def _save_baseline(self, record: RunRecord) -> None:
+        if not (path := self.settings.save_baseline):
+            return
+        whole = [suite for suite in self.suites.values() if suite.whole and suite.outcomes]
+        if any(
+            c.name in ("regression", "deterministic") and c.decision == "block"
+            for c in record.checks
+        ):
+            record.notes.append("no baseline was saved, since this run is a regression")
+            return
+        baseline = load_baseline(path) if path.exists() else Baseline()
+        baseline.take(self.plan, whole, pool=self.settings.pool_baseline)
+        saved = [s for s in baseline.suites.values() if self.plan.run_id in s.runs]
+        if saved:
+            baseline.save(path)
+        record.notes.append(
+            f"{len(saved)} of {len(self.suites)} suites ran whole and were saved in {path.name}"
+        )
+
+    def _save_tape(self, record: RunRecord) -> None:
+        if self._tape and self.settings.record:
+            if record.partial and self.settings.record.exists():
+                self._tape.entries = load_tape(self.settings.record).entries | self._tape.entries
+            self._tape.save(self.settings.record)
+
+    def _save_label_files(self, record: RunRecord) -> None:
+        record.notes += write_label_files(self.folder, list(self.suites.values()), self.settings)
+
+
+def _baseline(settings: Settings) -> Baseline | None:
+    path = settings.baseline
+    # The run that first saves a baseline has none to compare with.
+    if path is None or (path == settings.save_baseline and not path.exists()):
+        return None
+    return load_baseline(path)
+
+
+def _tape(settings: Settings) -> Tape | None:
+    return Tape(format=1) if settings.record else None
+
+
+def _lift_checks(suite: SuiteRecord, root: Path) -> Iterator[Check]:
+    if wanted := suite.plan.thresholds.get("business_lift"):
+        from pytest_agentgate.rollout.lift_check import business_lift
+
+        plan = root / wanted["plan"] if "plan" in wanted else None
+        try:
+            suite.metrics.business_lift, check = business_lift(
+                root / wanted["source"],
+                metric=wanted.get("metric"),
+                plan=plan,
+                min_lift=wanted["min_lift"],
+            )
+        except UsageError as error:
+            check = Check("business_lift", "needs_review", str(error))
+        check.suite = suite.name
+        yield check

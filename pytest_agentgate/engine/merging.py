@@ -1,0 +1,74 @@
+"""One decision from the shards of a run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.engine.ledger import Ledger
+from pytest_agentgate.engine.plans import plan_differences
+from pytest_agentgate.engine.run_folder import read_cases, read_plan, read_results, read_run
+from pytest_agentgate.model.record import RunPlan, RunRecord
+
+
+def merge(folders: Sequence[Path], settings: Settings) -> tuple[RunRecord, Path]:
+    """The record of the whole run, and the folder that it is stored in."""
+    plans = [read_plan(folder) for folder in folders]
+    _check_shards(folders, plans, settings)
+    first = plans[0]
+    # A shard tolerates what its baseline holds, so the merge must make the comparison.
+    kept = {k: v for k, v in first.deferred.items() if v is not None and not getattr(settings, k)}
+    settings = settings.model_copy(update=kept | {"shard": None, "resume": False})
+    if settings.baseline:
+        settings.baseline = settings.root / settings.baseline
+    selected: dict[str, list[str]] = {}
+    for plan in plans:
+        for suite, ids in plan.selected.items():
+            selected.setdefault(suite, []).extend(ids)
+    for suite, ids in selected.items():
+        if len(set(ids)) < len(ids):
+            raise UsageError(f"two shards ran the same case of {suite}; give all the same filters")
+
+    with closing(Ledger(settings)) as ledger:
+        ledger.plan = replace(first, run_id=ledger.plan.run_id, shard=None, deferred={})
+        ledger.plan.dirty = any(plan.dirty for plan in plans) if first.commit else None
+        ledger.begin(first.suites, {suite: sorted(ids) for suite, ids in selected.items()})
+        for folder in folders:
+            shard = read_run(folder)
+            for case in read_cases(folder):
+                ledger.add(case)
+            ledger.circumstances.absorb(shard.circumstances)
+        return ledger.finish(), ledger.folder
+
+
+def _check_shards(folders: Sequence[Path], plans: Sequence[RunPlan], settings: Settings) -> None:
+    judges: dict[str, str] = {}
+    for folder, plan in zip(folders, plans, strict=True):
+        if plan.shard is None:
+            raise UsageError(f"{folder} is not a shard; run each with --gate-shard I/N")
+        if settings.out and settings.out.resolve() == folder.resolve():
+            raise UsageError(f"--out would overwrite the shard {folder}; choose another folder")
+        differences = plan_differences(plans[0], plan) + ["commit"] * (
+            plan.commit != plans[0].commit
+        )
+        for suite in read_results(folder):
+            if (
+                suite.judge
+                and judges.setdefault(suite.plan.name, suite.judge.fingerprint)
+                != suite.judge.fingerprint
+            ):
+                differences.append("judge")
+        if differences:
+            raise UsageError(f"{folder} and {folders[0]} differ in their {', '.join(differences)}")
+    shards = Counter(plan.shard for plan in plans if plan.shard)
+    counts = {count for _, count in shards}
+    if len(counts) > 1:
+        raise UsageError(f"these runs were split in different ways: into {sorted(counts)} shards")
+    (count,) = counts
+    for index in range(1, count + 1):
+        if (times := shards[index, count]) != 1:
+            problem = "is missing" if times == 0 else f"is repeated: it was given {times} times"
+            raise UsageError(f"shard {index}/{count} {problem}; give each shard's folder once")

@@ -1,0 +1,82 @@
+"""What a run sets out to do, and whether two runs set out to do the same."""
+
+import subprocess
+import uuid
+from pathlib import Path
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.common.storage import now
+from pytest_agentgate.engine.suite import relative_path
+from pytest_agentgate.model.record import FORMAT, RunPlan
+
+
+def new_plan(settings: Settings) -> RunPlan:
+    started = now()
+    stamp = started[:19].replace("-", "").replace(":", "").replace("T", "-")
+    commit, dirty = git_state(settings.root)
+    deferred = {
+        "baseline": settings.baseline and relative_path(settings.baseline, settings.root),
+        "max_drop": settings.max_drop,
+        "require_qualified": settings.require_qualified,
+    }
+    return RunPlan(
+        FORMAT,
+        f"{stamp}-{uuid.uuid4().hex[:6]}",
+        started,
+        shard=settings.shard,
+        commit=commit,
+        dirty=dirty,
+        model=settings.model,
+        agent_version=settings.agent_version,
+        prompt_version=settings.prompt_version,
+        deferred=deferred if settings.shard else {},
+    )
+
+
+def git_state(root: Path) -> tuple[str | None, bool | None]:
+    """The commit that is checked out, and whether tracked files differ from it."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    try:
+        lines = subprocess.run(
+            command, cwd=root, capture_output=True, check=True
+        ).stdout.splitlines()
+    except (OSError, subprocess.CalledProcessError):
+        return None, None
+    commit = lines[0].split()[-1].decode()
+    dirty = any(not line.startswith(b"#") for line in lines)
+    return (None, None) if commit == "(initial)" else (commit, dirty)
+
+
+def check_resumable(earlier: RunPlan, plan: RunPlan) -> None:
+    differences = plan_differences(earlier, plan) + ["shard"] * (earlier.shard != plan.shard)
+    if differences:
+        raise UsageError(
+            f"cannot resume run {earlier.run_id}: its {', '.join(differences)} changed; "
+            "start a new run without --gate-resume"
+        )
+
+
+def plan_differences(one: RunPlan, other: RunPlan) -> list[str]:
+    """What keeps the results of two runs from being results of one."""
+    versions = ("agent_version", "prompt_version", "model")
+    found = [
+        name.replace("_", " ") for name in versions if getattr(one, name) != getattr(other, name)
+    ]
+    ours, theirs = ({suite.name: suite for suite in plan.suites} for plan in (one, other))
+    if ours.keys() != theirs.keys():
+        return [*found, "set of suites"]
+    parts = {
+        "dataset_version": "dataset",
+        "answers_version": "dataset's stored answers",
+        "rubrics": "rubric",
+        "rules": "hard rules",
+        "repeat": "repeat",
+        "thresholds": "thresholds",
+    }
+    return found + [
+        f"{word} ({name})"
+        for name, suite in ours.items()
+        for part, word in parts.items()
+        if getattr(suite, part) != getattr(theirs[name], part)
+    ]

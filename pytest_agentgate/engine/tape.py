@@ -1,0 +1,27 @@
+"""A recording of whole runs: what the agent did, and what the judge replied."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pytest_agentgate.common.secrets import safe_json
+from pytest_agentgate.common.storage import read_versioned, replacing
+
+
+@dataclass(slots=True)
+class Tape:
+    format: int
+    # A run as plain data, or a reply as text, by the digest of what was asked.
+    entries: dict[str, Any] = field(default_factory=dict)
+    judge_model: str | None = None
+
+    def save(self, path: Path) -> None:
+        """One entry a line, in a fixed order."""
+        lines = (f'"{key}": {safe_json(self.entries[key])}' for key in sorted(self.entries))
+        with replacing(path) as file:
+            file.write(f'{{"format": {self.format}, "judge_model": {safe_json(self.judge_model)},')
+            file.write(' "entries": {\n' + ",\n".join(lines) + "\n}}\n")
+
+
+def load_tape(path: Path) -> Tape:
+    return read_versioned(path, Tape, "recording")

@@ -1,0 +1,219 @@
+"""From the results of all cases to the run record and its one decision."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.common.storage import now
+from pytest_agentgate.common.text import counted, listed
+from pytest_agentgate.gate import qualification
+from pytest_agentgate.gate.baseline import Baseline
+from pytest_agentgate.gate.checks import suite_checks
+from pytest_agentgate.gate.judge_quality import figures, judge_report
+from pytest_agentgate.gate.metrics import breakdown, measure
+from pytest_agentgate.gate.outcome import Outcome, SuiteResults
+from pytest_agentgate.model.record import (
+    FORMAT,
+    Check,
+    Circumstances,
+    Finding,
+    Metrics,
+    RunPlan,
+    RunRecord,
+    SuiteRecord,
+    Usage,
+)
+from pytest_agentgate.model.vocabulary import Decision
+
+MoreChecks = Callable[[SuiteRecord], Iterable[Check]]
+
+
+def worst(decisions: Iterable[Decision]) -> Decision:
+    return max(decisions, key=("pass", "needs_review", "block").index, default="pass")
+
+
+def decide(
+    plan: RunPlan,
+    suites: Sequence[SuiteResults],
+    settings: Settings,
+    circumstances: Circumstances,
+    baseline: Baseline | None = None,
+    more_checks: MoreChecks = lambda suite: (),
+) -> RunRecord:
+    ran = [suite for suite in suites if suite.outcomes]
+    missing = {s.plan.name: _missing(plan, s, circumstances) for s in suites}
+    record = _blank_record(plan, ran, settings, circumstances)
+    if settings.qualify and not plan.shard:
+        record.checks += qualification.qualify(ran, settings)
+    record.suites = [_suite_record(suite, settings) for suite in suites]
+    for suite in record.suites:
+        # A threshold on the cases that happened to end before a stop would mean nothing.
+        if suite.decision != "skipped" and not plan.shard and not missing[suite.name]:
+            required = settings.require_qualified
+            record.checks += [*suite_checks(suite, require_qualified=required), *more_checks(suite)]
+    record.metrics.business_lift = next(
+        (suite.metrics.business_lift for suite in record.suites if suite.metrics.business_lift),
+        None,
+    )
+    if baseline and ran and not plan.shard:
+        from pytest_agentgate.gate.regression import compare
+
+        certain = circumstances.regression_certain_after
+        record.regression, checks = compare(baseline, suites, settings, stopped_after=certain)
+        record.checks += checks if certain or not any(missing.values()) else []
+    elif not plan.shard and (settings.max_drop is not None or _bounds_drop(ran)):
+        record.notes.append("max_drop was not checked: this run has no --gate-baseline")
+
+    findings = list(circumstances.findings)
+    for suite, results in zip(record.suites, suites, strict=True):
+        own = _case_findings(suite.name, results.cases)
+        own += [_finding(check) for check in record.checks if check.suite == suite.name]
+        if results.outcomes:
+            doubts: list[Decision] = ["needs_review"] * bool(missing[suite.name])
+            suite.decision = worst([*doubts, *(decision for decision, _ in own)])
+        findings += own
+    findings += [_finding(check) for check in record.checks if check.suite is None]
+    findings += _gaps(sum(missing.values()), bool(ran), circumstances)
+    settle(record, findings)
+    record.partial_reasons = _partial_reasons(record, circumstances)
+    record.partial = bool(record.partial_reasons)
+    return record
+
+
+def settle(record: RunRecord, findings: Iterable[Finding]) -> None:
+    """Let further findings lower the decision."""
+    against = [finding for finding in findings if finding[0] != "pass"]
+    record.decision = worst([record.decision, *(decision for decision, _ in against)])
+    record.reasons += [reason for _, reason in sorted(against, key=lambda finding: finding[0])]
+
+
+def _bounds_drop(suites: Sequence[SuiteResults]) -> bool:
+    return any("max_drop" in suite.plan.thresholds for suite in suites)
+
+
+def _missing(plan: RunPlan, suite: SuiteResults, circumstances: Circumstances) -> int:
+    name = suite.plan.name
+    absent = sum(case_id not in suite.outcomes for case_id in plan.selected.get(name, ()))
+    return max(0, absent - circumstances.skipped.get(name, 0))
+
+
+def _finding(check: Check) -> Finding:
+    place = f"{check.suite}: " if check.suite else ""
+    return check.decision, f"{place}{check.name}: {check.message}"
+
+
+def _case_findings(suite: str, cases: Sequence[Outcome]) -> list[Finding]:
+    kinds: dict[str, Finding] = {
+        "fail": ("block", "failed"),
+        "needs_review": ("needs_review", "in doubt"),
+        "error": ("needs_review", "in error"),
+    }
+    return [
+        (decision, f"{suite}: {counted(len(ids), 'case')} {word}: {listed(ids)}")
+        for kind, (decision, word) in kinds.items()
+        if (ids := [case.id for case in cases if case.decision == kind and not case.excuse])
+    ]
+
+
+def _gaps(missing: int, evaluated: bool, circumstances: Circumstances) -> list[Finding]:
+    stopped = circumstances.stopped
+    if missing:
+        cause = f": {stopped}" if stopped else ""
+        return [("needs_review", f"no result for {counted(missing, 'case')}{cause}")]
+    if evaluated:
+        return []
+    cause = stopped or "no gated case was collected, or a filter or skip left none"
+    return [("needs_review", f"nothing was evaluated: {cause}")]
+
+
+def _partial_reasons(record: RunRecord, circumstances: Circumstances) -> list[str]:
+    reasons = list(circumstances.partial_reasons)
+    if record.shard:
+        return [*reasons, f"this is shard {record.shard}"]
+    for suite in record.suites:
+        if suite.decision == "skipped":
+            reasons.append(f"{suite.name} did not run")
+        elif not suite.whole:
+            done = sum(suite.kinds.values())
+            reasons.append(f"{suite.name} ran {done:,} of {counted(suite.plan.cases, 'case')}")
+    return reasons
+
+
+def _blank_record(
+    plan: RunPlan, ran: Sequence[SuiteResults], settings: Settings, circumstances: Circumstances
+) -> RunRecord:
+    usage = Usage()
+    for part in (circumstances.unused, *(suite.usage for suite in ran)):
+        usage.add(part)
+    judges = {f"{s.judge.model}@{s.judge.fingerprint[:8]}" for s in ran if s.judge}
+    versions = sorted({suite.plan.dataset_version for suite in ran})
+    return RunRecord(
+        format=FORMAT,
+        run_id=plan.run_id,
+        decision="pass",
+        partial=False,
+        started=plan.started,
+        finished=now(),
+        stage=settings.stage,
+        commit=plan.commit,
+        dirty=plan.dirty,
+        shard=plan.shard and "{}/{}".format(*plan.shard),
+        model=plan.model or ", ".join(sorted({m for suite in ran for m in suite.models})) or None,
+        agent_version=plan.agent_version,
+        prompt_version=plan.prompt_version,
+        judge_version=", ".join(sorted(judges)) or None,
+        dataset_version=digest(versions) if len(versions) > 1 else next(iter(versions), None),
+        ab_randomized=any(suite.plan.mode in ("pairwise", "versus") for suite in ran),
+        metrics=_metrics(ran),
+        usage=usage,
+        circumstances=circumstances,
+        notes=list(dict.fromkeys(circumstances.notes)),
+    )
+
+
+def _metrics(suites: Sequence[SuiteResults]) -> Metrics:
+    """Suites that measure a judge stay out of the agent's pass rate, unless there is no other."""
+    of_agent = [suite for suite in suites if suite.plan.mode == "scoring"] or suites
+    metrics = measure([case for suite in of_agent for case in suite.cases])
+    judged = [
+        figures(s.cases, s.plan.mode) for s in suites if s.plan.mode != "scoring" and s.outcomes
+    ]
+
+    def pooled(rate: str) -> float | None:
+        parts = [(f.cases, f.rates[rate].value) for f in judged if rate in f.rates]
+        if len(parts) < 2:
+            return parts[0][1] if parts else None
+        return sum(n * value for n, value in parts) / sum(n for n, _ in parts)
+
+    metrics.judge_accuracy = pooled("accuracy")
+    metrics.position_consistency = pooled("position_consistency")
+    metrics.win_rate = pooled("win_rate")
+    return metrics
+
+
+def _suite_record(suite: SuiteResults, settings: Settings) -> SuiteRecord:
+    cases, mode = suite.cases, suite.plan.mode
+    counts = dict.fromkeys(("pass", "fail", "needs_review", "error", "tolerated", "xfail"), 0)
+    for case in cases:
+        counts[case.decision] += 1
+        if case.excuse:
+            counts[case.excuse] += 1
+    means = breakdown(cases)
+    return SuiteRecord(
+        name=suite.plan.name,
+        plan=suite.plan,
+        decision="pass" if cases else "skipped",
+        whole=suite.whole and bool(cases),
+        counts=counts,
+        metrics=_metrics([suite]),
+        usage=suite.usage,
+        criteria=means["criterion"],
+        layers=means["layer"],
+        dimensions=means["dimension"],
+        kinds=dict(Counter(case.kind for case in cases)),
+        unstable=[case.id for case in cases if 0 < case.passes < len(case.trials)],
+        judge=suite.judge,
+        judge_report=judge_report(cases, mode) if cases and mode != "scoring" else None,
+        qualifications=qualification.statuses(suite, settings) if cases else [],
+    )

@@ -1,0 +1,139 @@
+"""What the decision needs of a case: small enough to keep for every case of a large run."""
+
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import lru_cache
+from statistics import fmean
+from typing import NamedTuple
+
+from pytest_agentgate.common.text import clip
+from pytest_agentgate.model.record import CaseRecord, Excuse, JudgeInfo, SuitePlan, Usage
+from pytest_agentgate.model.verdict import Agreement, Comparison, Verdict
+from pytest_agentgate.model.vocabulary import CaseDecision, Kind, Split
+
+# Scores by ("layer" | "dimension" | "criterion", name).
+Parts = dict[tuple[str, str], float]
+
+
+class Pair(NamedTuple):
+    comparisons: list[Comparison]
+    # The length of the own run's answer, less the other's.
+    length_lead: int
+
+
+class Trial(NamedTuple):
+    passed: bool
+    score: float
+    # None where the trial has no hard rule.
+    rules_hold: bool | None
+    parts: Parts
+    pair: Pair | None = None
+    agreement: Agreement | None = None
+
+
+@dataclass(slots=True)
+class Outcome:
+    id: str
+    decision: CaseDecision
+    trials: tuple[Trial, ...]
+    summary: str = ""
+    excuse: Excuse | None = None
+    weight: float = 1.0
+    tags: tuple[str, ...] = ()
+    kind: Kind = "regular"
+    split: Split | None = None
+    content: str = ""
+    # The band that the judge gave each criterion, kept only beside gold labels.
+    bands: dict[str, int] | None = None
+    # Kept only for a case that did not pass, which a rerun may replace.
+    usage: Usage | None = None
+
+    @property
+    def passes(self) -> int:
+        return sum(trial.passed for trial in self.trials)
+
+    @property
+    def score(self) -> float:
+        if self.decision in ("error", "needs_review"):
+            return 0.0
+        return sum(trial.score for trial in self.trials) / len(self.trials)
+
+    @classmethod
+    def of(cls, case: CaseRecord) -> "Outcome":
+        first = case.trials[0]
+        return cls(
+            case.id,
+            case.decision,
+            tuple([_trial(verdict) for verdict in case.trials]),
+            "" if case.decision == "pass" else clip(case.summary),
+            case.excuse,
+            case.weight,
+            case.tags,
+            case.kind,
+            case.split,
+            case.content,
+            {name: c.band for name, c in first.criteria.items()} if first.agreement else None,
+            None if case.decision == "pass" else case.usage,
+        )
+
+
+@dataclass(slots=True)
+class SuiteResults:
+    plan: SuitePlan
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    judge: JudgeInfo | None = None
+    # The agent's models, where its runs name them.
+    models: set[str] = field(default_factory=set)
+
+    def add(self, case: CaseRecord) -> Outcome:
+        if (earlier := self.outcomes.get(case.id)) and earlier.usage:
+            self.usage.add(earlier.usage, -1)
+        outcome = self.outcomes[case.id] = Outcome.of(case)
+        self.usage.add(case.usage)
+        if case.judge and (self.judge is None or case.judge.sent):
+            self.judge = case.judge
+        if (run := case.trials[0].run) and run.model:
+            self.models.add(run.model)
+        return outcome
+
+    @property
+    def whole(self) -> bool:
+        return len(self.outcomes) >= self.plan.cases
+
+    @property
+    def cases(self) -> list[Outcome]:
+        """In the order of their ids, so that no figure depends on the order of arrival."""
+        return [self.outcomes[name] for name in sorted(self.outcomes)]
+
+
+def _trial(verdict: Verdict) -> Trial:
+    marks = [(r.layer, r.dimension, "", float(r.status == "pass")) for r in verdict.rules]
+    marks += [
+        (c.layer, c.dimension, sys.intern(f"{rubric.name}.{c.id}"), c.score)
+        for rubric in verdict.rubrics
+        for c in rubric.criteria
+    ]
+    hold = all(rule.status == "pass" for rule in verdict.rules) if verdict.rules else None
+    trial = _shared_trial(verdict.passed, verdict.earned, hold, tuple(marks))
+    if verdict.pair and verdict.run:
+        picks = [Comparison(c.round, c.swapped, c.pick) for c in verdict.pair.comparisons]
+        return trial._replace(
+            pair=Pair(picks, len(verdict.run.text) - len(verdict.pair.other.text))
+        )
+    return trial._replace(agreement=verdict.agreement) if verdict.agreement else trial
+
+
+@lru_cache(maxsize=4096)
+def _shared_trial(
+    passed: bool, score: float, hold: bool | None, marks: tuple[tuple[str, str, str, float], ...]
+) -> Trial:
+    """Most trials of a suite come out alike, and share one object."""
+    scores = defaultdict(list)
+    for layer, dimension, criterion, value in marks:
+        scores["layer", layer].append(value)
+        scores["dimension", dimension].append(value)
+        if criterion:
+            scores["criterion", criterion].append(value)
+    return Trial(passed, score, hold, {key: fmean(values) for key, values in scores.items()})

@@ -1,0 +1,74 @@
+"""Which model judges, where, and with what options."""
+
+import os
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import Field, SecretStr
+
+from pytest_agentgate.common import secrets
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.settings import JUDGE_KEY, Settings
+from pytest_agentgate.common.validation import Amount, Count, Positive, Spec
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+
+class Judge(Spec):
+    """A model behind an OpenAI-compatible endpoint."""
+
+    model: Annotated[str, Field(min_length=1)]
+    base_url: str | None = Field(default=None, repr=False)
+    api_key: SecretStr | None = None
+    temperature: Amount | None = 0.0
+    max_tokens: Count | None = None
+    timeout: Positive | None = None
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    extra_body: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    def model_post_init(self, context: Any) -> None:
+        secrets.protect(self.key)
+        secrets.protect_named(self.headers)
+        secrets.protect_named(self.extra_body)
+
+    @cached_property
+    def endpoint(self) -> str:
+        return (self.base_url or _sdk_endpoint()).rstrip("/")
+
+    @cached_property
+    def key(self) -> str | None:
+        """`OPENAI_API_KEY` goes to the SDK's own endpoint alone, never to another provider."""
+        if self.api_key:
+            return self.api_key.get_secret_value().strip()
+        shared = os.environ.get("OPENAI_API_KEY") if self.endpoint == _sdk_endpoint() else None
+        return (os.environ.get(JUDGE_KEY) or shared or "").strip() or None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all that shapes a verdict. The endpoint is left out: one model has many addresses."""
+        temperature = None if self.temperature is None else float(self.temperature)
+        return digest(self.model, temperature, self.max_tokens, self.extra_body)
+
+
+def _sdk_endpoint() -> str:
+    return (os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+
+
+def configured_judge(settings: Settings, recorded_model: str | None = None) -> Judge:
+    """The judge that the settings describe. A replay falls back on the model it recorded."""
+    model = settings.judge_model or recorded_model
+    if not model:
+        raise UsageError(
+            "no judge is configured; set AGENTGATE_JUDGE_MODEL, with OPENAI_BASE_URL and "
+            "OPENAI_API_KEY, or override the `judge` fixture"
+        )
+    options = {
+        "model": model,
+        "base_url": settings.judge_base_url,
+        "temperature": settings.judge_temperature,
+        "max_tokens": settings.judge_max_tokens,
+        "headers": settings.judge_headers,
+        "extra_body": settings.judge_extra_body,
+    }
+    return Judge.parse(options, "the judge's settings")

@@ -1,0 +1,87 @@
+"""Counts what is paid for, case by case, and stops at the budget."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_agentgate.common.errors import BudgetSpent, StopRun
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.model.record import Usage
+
+# Held against the budget until a reply's real size is known.
+TYPICAL_REPLY_TOKENS = 300
+_WIDE = re.compile("[\u2e80-\ud7af]")
+
+
+def estimate_tokens(text: str) -> int:
+    """On the low side for any tokenizer: four letters a token, or two Chinese characters."""
+    wide = 0 if text.isascii() else len(_WIDE.findall(text))
+    return (len(" ".join(text.split())) + wide) // 4
+
+
+@dataclass(slots=True)
+class Tab:
+    """What the work on one case has run up."""
+
+    usage: Usage = field(default_factory=Usage)
+    # Entries for the recording, by key.
+    tape: dict[str, Any] = field(default_factory=dict)
+    # Log records, kept for the case's own report; None lets them through as they come.
+    logs: list[Any] | None = None
+
+
+current_tab: ContextVar[Tab | None] = ContextVar("agentgate_tab", default=None)
+
+
+class Meter:
+    """The spending of one process. `lane` of `lanes` says which share of the budget is its own."""
+
+    def __init__(self, settings: Settings, lane: int = 0, lanes: int = 1) -> None:
+        self.total = Usage()
+        self._settings = settings
+        self._lane, self._lanes = lane, lanes
+        self._held = Usage()
+
+    def priced(self, model: str, prompt_tokens: int, completion_tokens: int) -> Usage:
+        usage = Usage(prompt_tokens=prompt_tokens, completion_tokens=completion_tokens)
+        if price := self._settings.prices.get(model):
+            usage.cost = (prompt_tokens * price.input + completion_tokens * price.output) / 1e6
+        return usage
+
+    def charge(self, usage: Usage) -> None:
+        self.total.add(usage)
+        if tab := current_tab.get():
+            tab.usage.add(usage)
+
+    @contextmanager
+    def judge_call(self, model: str, prompt_tokens: int) -> Iterator[None]:
+        """Count one call, and hold its likely size against the budget while it is in flight."""
+        if self._settings.max_cost is not None and model not in self._settings.prices:
+            raise StopRun(f"`max_cost` needs a price for {model!r}; add it to `prices`")
+        likely = self.priced(model, prompt_tokens, TYPICAL_REPLY_TOKENS)
+        self.check(likely, calls=1)
+        self.charge(Usage(calls=1))
+        self._held.add(likely)
+        try:
+            yield
+        finally:
+            self._held.add(likely, -1)
+
+    def check(self, likely: Usage, calls: int = 0) -> None:
+        """Raise `BudgetSpent` if `likely` more would pass a limit."""
+        settings, parts = self._settings, (self.total, self._held, likely)
+        if (most := settings.max_calls) is not None:
+            own = len(range(self._lane, most, self._lanes))
+            if self.total.calls + calls > own:
+                raise BudgetSpent(f"the budget of {most:,} judge calls is spent")
+        if (most := settings.max_tokens) is not None and (
+            sum(part.tokens for part in parts) > most / self._lanes
+        ):
+            raise BudgetSpent(f"the budget of {most:,} tokens is spent")
+        if (money := settings.max_cost) is not None and (
+            sum(part.cost or 0 for part in parts) > money / self._lanes
+        ):
+            raise BudgetSpent(f"the budget of {money:g} in money is spent")

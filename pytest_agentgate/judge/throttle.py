@@ -1,0 +1,75 @@
+"""Keeps calls in flight at what the endpoint bears, and knows when to give up on it."""
+
+import asyncio
+import time
+from collections import deque
+
+# A per-minute limit must get the time to lift; a key that never worked gets a few rounds.
+PATIENCE_SECONDS = 70
+_ROUNDS_WITHOUT_ANY_SUCCESS = 5
+
+
+class Throttle:
+    """A first-come, first-served limit that shrinks on a rate limit and grows back on success."""
+
+    def __init__(self, most: int) -> None:
+        self.limit: float = most
+        self.ever_succeeded = False
+        # Calls that were sent together are refused together, and count as one round.
+        self.round = 0
+        self._most = most
+        self._in_flight = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._refused_rounds = 0
+        self._refused_since = 0.0
+        self._paused_until = 0.0
+
+    async def acquire(self, *, first: bool = False) -> None:
+        """A retry goes `first`, since pytest is already waiting for its result."""
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        (self._waiting.appendleft if first else self._waiting.append)(turn)
+        self._admit()
+        try:
+            await turn
+            while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(pause)
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.release()
+            raise
+
+    def release(self) -> None:
+        self._in_flight -= 1
+        self._admit()
+
+    def succeeded(self) -> None:
+        self.ever_succeeded = True
+        self._refused_rounds = 0
+        self.limit = min(self._most, self.limit + 0.5)
+
+    def refused(self, sent_in_round: int, retry_after: float | None) -> float | None:
+        """Take in a 429. Returns the seconds to wait, or None where waiting is hopeless."""
+        now = time.monotonic()
+        if sent_in_round == self.round:
+            self.round += 1
+            self.limit = max(1, min(self.limit, self._in_flight) * 0.6)
+            if self._refused_rounds == 0:
+                self._refused_since = now
+            self._refused_rounds += 1
+        backoff = min(0.25 * 2.0**self._refused_rounds, 15)
+        pause = backoff if retry_after is None else retry_after
+        if now + pause - self._refused_since > PATIENCE_SECONDS and self._refused_rounds:
+            return None
+        if not self.ever_succeeded and self._refused_rounds >= _ROUNDS_WITHOUT_ANY_SUCCESS:
+            return None
+        if self._refused_rounds > 1:
+            pause = max(pause, backoff) if self.ever_succeeded else pause
+            self._paused_until = now + pause
+        return min(pause, PATIENCE_SECONDS)
+
+    def _admit(self) -> None:
+        while self._waiting and self._in_flight < int(self.limit):
+            turn = self._waiting.popleft()
+            if not turn.done():
+                self._in_flight += 1
+                turn.set_result(None)

@@ -1,0 +1,124 @@
+"""One run of one gated item: its trials, its body, and its result."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from pytest_agentgate.agents.calls import Raised
+from pytest_agentgate.common.errors import BudgetSpent, StopRun, UsageError
+from pytest_agentgate.engine.engine import Engine, Job
+from pytest_agentgate.engine.rule_results import is_failure, note_failure
+from pytest_agentgate.engine.scoring import fail_hard
+from pytest_agentgate.model.verdict import Culprit, Fault, RuleResult, Verdict
+from pytest_agentgate.plugin.collection import SLOT
+from pytest_agentgate.plugin.lookahead import LookAhead
+
+# The fixtures whose values change from trial to trial.
+PER_TRIAL = ("case", "run", "verdict")
+
+
+class Attempt:
+    def __init__(self, item: pytest.Function, engine: Engine, lookahead: LookAhead) -> None:
+        self.item, self.slot = item, item.stash[SLOT]
+        self.job = Job(self.slot.suite, self.slot.case)
+        self.trials: list[Verdict] = []
+        # What the body raised first, so that pytest can show it in its own way.
+        self.body_error: BaseException | None = None
+        self.stop: StopRun | None = None
+        self._engine, self._lookahead = engine, lookahead
+
+    def graded(self, fixture: Callable[[str], Any]) -> list[Verdict]:
+        """Waits for the verdicts of all trials."""
+        if not self.trials:
+
+            def wait() -> list[Verdict]:
+                self.job, result = self._lookahead.begin(self.item, fixture)
+                return result()
+
+            self.trials = self._verdicts(wait)
+        return self.trials
+
+    def evaluate(self, output: Any, *, input: Any = None, expected: Any = None) -> Verdict:
+        """Grade `output` by the test's markers, as one trial."""
+        if inspect.isawaitable(output):
+            raise TypeError("evaluate() takes the agent's output; await the call first")
+        given = {"input": input, "expected": expected}
+        case = replace(self.slot.case, **{k: v for k, v in given.items() if v is not None})
+
+        def wait() -> list[Verdict]:
+            job = self._lookahead.job(self.slot, self.item.funcargs.__getitem__)
+            run = self._engine.to_run(output)
+            self.job = replace(job, case=case, tab=self.job.tab, given=(len(self.trials), run))
+            return self._engine.evaluate(self.job)
+
+        self.trials += self._verdicts(wait)
+        return self.trials[-1]
+
+    def run(self, body: Callable[[], None]) -> None:
+        """Grade every trial, and run the body once for each."""
+        arguments, rows = self.item.funcargs, self.slot.suite.trials(self.slot.case)
+        if not self.slot.suite.by_hand:
+            for row, verdict in zip(rows, self.graded(arguments.__getitem__), strict=False):
+                if verdict.decision != "error":
+                    arguments.update(case=row, run=verdict.run, verdict=verdict)
+                    self._run_body(body, lambda verdict=verdict: verdict)  # type: ignore[misc]
+            return
+        for row in rows:
+            arguments["case"], before = row, len(self.trials)
+            self._run_body(body, lambda before=before: self._latest_since(before))  # type: ignore[misc]
+            self._latest_since(before)
+            if self.stop:
+                return
+
+    def fault(self, culprit: Culprit, message: str, traceback: str = "") -> None:
+        """Something outside the trials broke. A hard failure that is known still stands."""
+        if not any(trial.hard for trial in self.trials):
+            broken = Verdict.broken(Fault(culprit, message, traceback))
+            self.trials = [replace(broken, run=trial.run) for trial in self.trials] or [broken]
+
+    def _latest_since(self, count: int) -> Verdict:
+        if len(self.trials) == count:
+            self.trials.append(Verdict.broken(Fault("test", "its body never called evaluate()")))
+        return self.trials[-1]
+
+    def _verdicts(self, wait: Callable[[], list[Verdict]]) -> list[Verdict]:
+        try:
+            return wait()
+        except BudgetSpent as stop:
+            self.stop, self.trials = stop, []
+            pytest.skip(str(stop))
+        except StopRun as stop:
+            self.stop = stop
+            return [Verdict.broken(Fault("judge", str(stop)))]
+        except UsageError as error:
+            return [Verdict.broken(Fault("fixture", str(error)))]
+        except Raised as signal:
+            raise signal.original from None
+
+    def _run_body(self, body: Callable[[], None], trial: Callable[[], Verdict]) -> None:
+        try:
+            body()
+        except (KeyboardInterrupt, pytest.exit.Exception, pytest.xfail.Exception):
+            raise
+        except BaseException as error:
+            raised = Raised(error)
+            if raised.is_signal:
+                # A skip comes too late to hide a trial that did not pass.
+                if all(verdict.passed for verdict in self.trials):
+                    self.trials = []
+                    raise
+                return
+            self.body_error = self.body_error or error
+            verdict = trial()
+            if is_failure(error):
+                result = RuleResult("the test's body", "fail", "reasoning", "decision")
+                note_failure(result, error)
+                verdict.rules.append(result)
+                fail_hard(verdict)
+            elif not verdict.hard:
+                verdict.error = Fault("test", raised.message)
+                verdict.decision, verdict.summary = "error", f"test error: {raised.message}"
+                verdict.final_score = verdict.raw_weighted_score = None

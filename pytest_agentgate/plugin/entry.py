@@ -1,0 +1,36 @@
+"""The entry point. Every pytest run loads it, so it imports next to nothing."""
+
+from typing import Any
+
+import pytest
+
+from pytest_agentgate.common.options import OPTIONS, argparse_arguments, flag
+from pytest_agentgate.plugin import hookspecs, markers
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("agentgate", "agent quality gate")
+    group.addoption("--agent-gate", action="store_true", help="run the gated tests and decide")
+    group.addoption(
+        "--gate-dry-run", action="store_true", help="estimate calls and tokens; call nothing"
+    )
+    for setting in OPTIONS:
+        arguments: dict[str, Any] = argparse_arguments(setting)
+        group.addoption(f"--gate-{flag(setting)}", dest=f"gate_{setting}", **arguments)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    markers.declare(config)
+    if config.getoption("agent_gate") or config.getoption("gate_dry_run"):
+        from pytest_agentgate.common.heap import building
+
+        with building():
+            from pytest_agentgate.plugin.activation import activate
+
+            activate(config)
+    else:
+        config.pluginmanager.register(markers.SkipGated(), "agentgate-skip")

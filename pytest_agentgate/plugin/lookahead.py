@@ -1,0 +1,139 @@
+"""Starts the next items' work while pytest is still on this one."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import pytest
+
+from pytest_agentgate.agents.base import as_agent
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.engine.engine import Engine, Job, result_of
+from pytest_agentgate.judge.config import Judge
+from pytest_agentgate.model.verdict import Verdict
+from pytest_agentgate.plugin.collection import SLOT, Slot
+from pytest_agentgate.plugin.liveness import Liveness
+from pytest_agentgate.plugin.logs import OwnLogs
+
+
+class LookAhead:
+    """Each item waits only for its own result, so pytest's loop and protocol stay as they are."""
+
+    def __init__(
+        self, config: pytest.Config, engine: Engine, window: int, done: Callable[[Slot], bool]
+    ) -> None:
+        self.notes: dict[str, None] = {}
+        self.liveness = Liveness()
+        self._engine, self._window, self._done = engine, window, done
+        self._debugging = bool(
+            config.getoption("usepdb", False) or config.getoption("trace", False)
+        )
+        self._queue: Sequence[pytest.Item] = ()
+        self._places: dict[pytest.Item, int] = {}
+        # Every item before this place has been started or passed over.
+        self._frontier = 0
+        self._started: dict[pytest.Item, tuple[Job, Future[list[Verdict]]]] = {}
+        self._logs = OwnLogs(config)
+
+    def plan(self, queue: Sequence[pytest.Item]) -> None:
+        """`queue` holds the items that this process is sure to run, in order."""
+        self._logs.install()
+        self._queue = queue
+        self._places = {item: place for place, item in enumerate(queue)}
+
+    def job(self, slot: Slot, fixture: Callable[[str], Any]) -> Job:
+        job = Job(slot.suite, slot.case)
+        if slot.agent is not None:
+            job.agent = as_agent(fixture(slot.agent)) if isinstance(slot.agent, str) else slot.agent
+        if slot.suite.needs_judge:
+            if not isinstance(judge := fixture("judge"), Judge):
+                raise UsageError(
+                    "the `judge` fixture must return pytest_agentgate.Judge(model=...)"
+                )
+            job.judge = self._engine.client(judge)
+        return job
+
+    def begin(
+        self, item: pytest.Function, fixture: Callable[[str], Any]
+    ) -> tuple[Job, Callable[[], list[Verdict]]]:
+        """The item's job, and a function that waits for its verdicts. A rerun starts anew."""
+        slot = item.stash[SLOT]
+        if not slot.suite.waits:
+            job = self.job(slot, fixture)
+            return job, lambda: self._engine.evaluate(job)
+        serial = "a debugger is on" if self._debugging else self.liveness.needs(item).serial
+        if serial and slot.suite.plan.cases > 1:
+            self.notes[f"{slot.suite.name} ran one case at a time: {serial}"] = None
+        if item in self._started:
+            job, future = self._started.pop(item)
+        else:
+            job, future = self._start(self.job(slot, fixture), serial)
+        if not serial:
+            self._advance(item)
+
+        def wait() -> list[Verdict]:
+            try:
+                return result_of(future)
+            finally:
+                self._logs.replay(job)
+
+        return job, wait
+
+    def drain(self, patience: float) -> None:
+        """Cancel what was started for items that will not run."""
+        if self._started:
+            self._started.clear()
+            self._frontier = 0
+            self._engine.drain(patience)
+
+    def close(self) -> None:
+        self._logs.close()
+
+    def _start(self, job: Job, serial: str | None = None) -> tuple[Job, Future[list[Verdict]]]:
+        job.serial = serial is not None
+        job.tab.logs = None if serial else []
+        return job, self._engine.start(job)
+
+    def _advance(self, current: pytest.Function) -> None:
+        """Stops at the first item that cannot start, since that one may change the world."""
+        if (place := self._places.get(current)) is None:
+            return
+        self._frontier = max(self._frontier, place + 1)
+        while self._frontier < len(self._queue) and len(self._started) + 1 < self._window:
+            item = self._queue[self._frontier]
+            if not self._pass(current, item):
+                return
+            self._frontier += 1
+
+    def _pass(self, current: pytest.Function, item: pytest.Item) -> bool:
+        """Start `item` if it needs starting, and say whether to look beyond it."""
+        slot, here = item.stash.get(SLOT, None), current.stash[SLOT]
+        skipped = bool(slot.case.skip) if slot and slot.suite is here.suite else is_skipped(item)
+        if skipped:
+            return self.liveness.outlasts(current, item)
+        if skipped is None or slot is None or not isinstance(item, pytest.Function):
+            return False
+        if slot.suite.by_hand or not self.liveness.shares_world(current, item):
+            return False
+        if slot.suite.waits and not self._done(slot):
+            try:
+                job = self.job(slot, lambda name: self.liveness.value(item, name))
+            except UsageError:
+                # The item reports this itself when its turn comes.
+                return False
+            self._started[item] = self._start(job)
+        return True
+
+
+def is_skipped(item: pytest.Item) -> bool | None:
+    """None where that takes more than a look, as for a condition written as a string."""
+    for mark in item.iter_markers():
+        if mark.name == "skip":
+            return True
+        if mark.name == "skipif" or (mark.name == "xfail" and not mark.kwargs.get("run", True)):
+            conditions = mark.args or [mark.kwargs.get("condition", True)]
+            if any(isinstance(condition, str) for condition in conditions):
+                return None
+            if any(conditions):
+                return True
+    return False

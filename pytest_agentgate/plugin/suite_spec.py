@@ -1,0 +1,53 @@
+"""Reads a test's markers as a suite."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.validation import Spec
+from pytest_agentgate.engine.spec import CalibrationSpec, PairwiseSpec, RubricSpec, SuiteSpec
+from pytest_agentgate.gate.thresholds import Thresholds
+from pytest_agentgate.inputs.dataset import DatasetSpec
+
+# Each marker's options, and the one that may be given without its name.
+_SHAPES: dict[str, tuple[type[Spec], str | None]] = {
+    "dataset": (DatasetSpec, "source"),
+    "rubric": (RubricSpec, "source"),
+    "pairwise": (PairwiseSpec, "rubric"),
+    "calibration": (CalibrationSpec, "label"),
+    "gate": (Thresholds, None),
+}
+
+
+def suite_spec(marks: Sequence[pytest.Mark]) -> SuiteSpec:
+    """`marks` are nearest first. They stack in the order written; the nearest threshold wins."""
+    stated: dict[str, Any] = {"dataset": [], "rubric": [], "hard_gate": []}
+    thresholds: dict[str, Any] = {}
+    for mark in reversed(marks):
+        if mark.name == "hard_gate":
+            if mark.kwargs or not mark.args:
+                raise UsageError("`hard_gate` takes one or more rules, and nothing else")
+            for given in mark.args:
+                stated["hard_gate"] += given if isinstance(given, list | tuple) else [given]
+        elif mark.name == "agent":
+            if len(given := [*mark.args, *mark.kwargs.values()]) != 1:
+                raise UsageError("`agent` takes one fixture name or module:attribute")
+            stated["agent"] = given[0]
+        elif mark.name == "gate":
+            thresholds |= _options(mark).model_dump(exclude_unset=True)
+        elif mark.name in ("dataset", "rubric"):
+            stated[mark.name].append(_options(mark))
+        elif mark.name in _SHAPES:
+            stated[mark.name] = _options(mark)
+    return SuiteSpec.parse(stated | {"gate": thresholds}, "markers")
+
+
+def _options(mark: pytest.Mark) -> Spec:
+    shape, first = _SHAPES[mark.name]
+    if len(mark.args) > (first is not None):
+        names = ", ".join(f"{name}=" for name in shape.model_fields if name != first)
+        raise UsageError(f"`{mark.name}` takes its options by name: {names}")
+    named = {str(first): mark.args[0]} if mark.args else {}
+    return shape.parse(named | dict(mark.kwargs), f"the {mark.name} marker")

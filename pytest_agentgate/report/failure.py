@@ -1,0 +1,97 @@
+"""Why a case did not pass, as the text of its test result."""
+
+from collections.abc import Iterator
+from textwrap import indent
+
+from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.text import clip, printable
+from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.verdict import PairResult, Quote, RubricResult, RuleResult, Verdict
+
+_WIDTH = 400
+
+
+def headline(case: CaseRecord) -> str:
+    kind = f"{case.decision}{', hard' if case.hard else ''}"
+    return printable(f"{kind}: {_line(case.summary)}")
+
+
+def explain(case: CaseRecord) -> str:
+    place = f" ({case.file}{f':{case.line}' if case.line else ''})" if case.file else ""
+    lines = [headline(case), f"case:     {case.id}{place}", f"input:    {_line(case.input)}"]
+    if case.expected is not None:
+        lines.append(f"expected: {_line(case.expected)}")
+    for attempt, trials in enumerate([*case.attempts, case.trials], 1):
+        for number, verdict in enumerate(trials, 1):
+            names = [f"attempt {attempt}"] * bool(case.attempts)
+            names += [f"trial {number}"] * (len(trials) > 1)
+            if not names:
+                lines += _verdict(verdict)
+                continue
+            lines.append(f"{', '.join(names)}: {verdict.decision}: {_line(verdict.summary)}")
+            lines += [] if verdict.passed else [indent(text, "  ") for text in _verdict(verdict)]
+    return printable(redact("\n".join(lines)))
+
+
+def _line(value: object) -> str:
+    """A key is masked before the text is cut, which would leave half of it."""
+    return clip(redact(as_text(value)), _WIDTH)
+
+
+def _verdict(verdict: Verdict) -> Iterator[str]:
+    if verdict.run:
+        yield f"output:   {_line(verdict.run.output)}"
+    for rule in verdict.rules:
+        if rule.status != "pass":
+            yield from _rule(rule, verdict.run)
+    for rubric in verdict.rubrics:
+        yield from _rubric(rubric)
+    if verdict.pair:
+        yield from _pair(verdict.pair)
+    if verdict.error and verdict.error.traceback:
+        yield verdict.error.traceback.rstrip()
+
+
+def _rule(rule: RuleResult, run: Run | None) -> Iterator[str]:
+    yield f"rule {rule.name} [{rule.layer}] {'is broken' if rule.status == 'fail' else 'raised'}"
+    if rule.expected is not None:
+        yield f"  expected: {_line(rule.expected)}"
+        yield f"  actual:   {_line(rule.actual)}"
+    else:
+        yield indent(rule.message, "  ")
+    if run and rule.step and rule.step <= len(run.steps):
+        yield f"  step {rule.step}:   {_line(run.steps[rule.step - 1].content)}"
+
+
+def _rubric(rubric: RubricResult) -> Iterator[str]:
+    samples = len(rubric.sample_scores)
+    spread = f" (mean of {samples} samples, spread {rubric.spread:.2f})" if samples > 1 else ""
+    yield (
+        f"rubric {rubric.name} v{rubric.version}: {rubric.score:.2f}{spread}, "
+        f"needs {rubric.min_score:g}"
+    )
+    for criterion in rubric.criteria:
+        critical = ", critical" if criterion.critical else ""
+        yield (
+            f"  {criterion.score:.2f}  {criterion.id} (band {criterion.band}, weight "
+            f"{criterion.weight:g}{critical}): {_line(criterion.explanation)}"
+        )
+        for quote in criterion.evidence[:5] if criterion.judged else ():
+            yield f'        {quote_place(quote)}: "{_line(quote.text)}"'
+
+
+def quote_place(quote: Quote) -> str:
+    if quote.step is None:
+        return "invented, not in the run"
+    return f"step {quote.step}" if quote.step else "input"
+
+
+def _pair(pair: PairResult) -> Iterator[str]:
+    yield f"against:  {_line(pair.other.output)}"
+    for comparison in pair.comparisons:
+        order = "second" if comparison.swapped else "first"
+        result = "tied" if comparison.pick == "tie" else "won" if comparison.won else "lost"
+        reason = f": {_line(comparison.reason)}" if comparison.reason else ""
+        yield f"  round {comparison.round + 1}, shown {order}, {result}{reason}"

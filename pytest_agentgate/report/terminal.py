@@ -1,0 +1,168 @@
+"""The summary of a run, as plain text."""
+
+from collections.abc import Iterator, Mapping
+
+from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.text import counted, listed, percent, printable
+from pytest_agentgate.model.record import (
+    CaseChange,
+    Estimate,
+    JudgeFigures,
+    Regression,
+    RunRecord,
+    SuiteRecord,
+    Usage,
+)
+from pytest_agentgate.report.tables import table
+
+_SHOWN_CHANGES = 10
+RATE_NAMES = {
+    "accuracy": "accuracy",
+    "win_rate": "win rate",
+    "both_orders": "right in both orders",
+    "position_consistency": "position consistency",
+    "round_agreement": "agreement between rounds",
+    "first_position": "picks the first position",
+    "longer_answer": "picks the longer answer",
+    "ties": "ties",
+    "false_pass": "false passes",
+    "false_block": "false blocks",
+    "too_high": "too high",
+    "too_low": "too low",
+}
+
+
+def summary(record: RunRecord) -> str:
+    """All but the decision's own line, which the caller may colour."""
+    ran = [suite for suite in record.suites if suite.decision != "skipped"]
+    headers = [
+        "suite",
+        "cases",
+        "pass rate",
+        "score",
+        "weakest criteria",
+        "calls",
+        "tokens",
+        "decision",
+    ]
+    blocks = [table(headers, [_suite_row(suite) for suite in record.suites])]
+    blocks += ["\n".join(_suite_details(suite)) for suite in ran]
+    if record.regression:
+        blocks.append("\n".join(regression_lines(record.regression)))
+    closing = [f"note: {note}" for note in record.notes]
+    if record.partial:
+        closing.append(f"partial run: {listed(record.partial_reasons, 3)}")
+    closing.append(spending(record.usage))
+    return printable(redact("\n\n".join(filter(None, [*blocks, "\n".join(filter(None, closing))]))))
+
+
+def decision_lines(record: RunRecord) -> str:
+    reasons = [f"  - {reason}" for reason in record.reasons]
+    return printable(redact("\n".join([f"decision: {record.decision}", *reasons])))
+
+
+def spending(usage: Usage) -> str:
+    parts = [
+        counted(usage.agent_calls, "agent call") if usage.agent_calls else "",
+        counted(usage.calls, "judge call") if usage.calls or usage.cached_calls else "",
+        f"{usage.cached_calls:,} answered from the cache" if usage.cached_calls else "",
+        counted(usage.tokens, "token") if usage.tokens else "",
+        f"cost {usage.cost:.4g}" if usage.cost is not None else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _suite_row(suite: SuiteRecord) -> list[str]:
+    if suite.decision == "skipped":
+        return [suite.name, "0", "-", "-", "", "0", "0", "skipped"]
+    weakest = sorted((score, name) for name, score in suite.criteria.items() if score < 1)[:2]
+    return [
+        suite.name,
+        f"{sum(suite.kinds.values()):,}",
+        percent(suite.metrics.pass_rate),
+        f"{suite.metrics.mean_score:.3f}",
+        ", ".join(f"{name.partition('.')[2]} {score:.2f}" for score, name in weakest),
+        f"{suite.usage.calls:,}",
+        f"{suite.usage.tokens:,}",
+        suite.decision,
+    ]
+
+
+def _suite_details(suite: SuiteRecord) -> list[str]:
+    metrics, lines = suite.metrics, []
+    if metrics.pass_hat_k and metrics.pass_at_k and len(metrics.pass_hat_k) > 1:
+        for sign, rates in (("^", metrics.pass_hat_k), ("@", metrics.pass_at_k)):
+            lines.append("  ".join(f"pass{sign}{k} {rate:.3f}" for k, rate in rates.items()))
+    if suite.unstable:
+        lines.append(f"unstable: {listed(suite.unstable, 10)}")
+    if suite.plan.mode == "scoring" and any(score < 1 for score in suite.layers.values()):
+        for title, means in (("layer", suite.layers), ("dimension", suite.dimensions)):
+            lines.append(
+                f"by {title}: " + ", ".join(f"{k} {v:.2f}" for k, v in sorted(means.items()))
+            )
+    if report := suite.judge_report:
+        lines += _figures({"all": report.overall, **report.splits}).splitlines()
+        lines += _figures(report.criteria).splitlines()
+        lines += report.findings
+        if report.worst:
+            lines.append(f"worst disagreements: {listed(report.worst, 10)}")
+    lines += [
+        f"the judge of {status.rubric} is {status.message}" for status in suite.qualifications
+    ]
+    return [suite.name, *(f"  {line}" for line in lines)] if lines else []
+
+
+def _figures(columns: Mapping[str, JudgeFigures]) -> str:
+    if not columns:
+        return ""
+    groups = columns.values()
+    rows = [["cases", *(f"{figures.cases:,}" for figures in groups)]]
+    rows += [
+        [title, *(_rate(figures.rates.get(name)) for figures in groups)]
+        for name, title in RATE_NAMES.items()
+        if any(name in figures.rates for figures in groups)
+    ]
+    if any(figures.kappa is not None for figures in groups):
+        rows.append(
+            ["Cohen's kappa", *("-" if f.kappa is None else f"{f.kappa:.2f}" for f in groups)]
+        )
+    return table(["(95% interval)", *columns], rows)
+
+
+def _rate(rate: Estimate | None) -> str:
+    return "-" if rate is None else f"{percent(rate.value)} ({rate.low:.0%}-{rate.high:.0%})"
+
+
+def regression_lines(regression: Regression) -> Iterator[str]:
+    yield f"against a baseline of {counted(len(regression.baseline_runs), 'run')}"
+    rows = [
+        [
+            d.scope,
+            d.metric.replace("_", " "),
+            f"{d.pairs:,}",
+            percent(d.baseline),
+            f"{100 * d.change.value:+.1f}",
+            f"{100 * d.change.low:+.1f} to {100 * d.change.high:+.1f}",
+            f"{d.p_value:.2g}",
+            "regression" if d.regressed else "",
+        ]
+        for d in regression.differences
+        if d.scope == "overall" or d.p_value < 0.05
+    ]
+    if rows:
+        yield table(
+            ["scope", "measure", "pairs", "before", "points", "95% interval", "p", ""], rows
+        )
+        yield f"smallest drop that these cases would catch: {percent(regression.detectable_drop)}"
+    if regression.newly_failing:
+        yield f"newly failing: {len(regression.newly_failing):,}"
+        yield from (f"  {c.id}: {c.summary}" for c in regression.newly_failing[:_SHOWN_CHANGES])
+    unpaired: dict[str, list[CaseChange]] = {
+        "newly fixed": regression.newly_fixed,
+        "new, not compared": regression.new,
+        "edited, not compared": regression.edited,
+    }
+    for title, changes in unpaired.items():
+        if changes:
+            yield f"{title}: {listed([change.id for change in changes], _SHOWN_CHANGES)}"
+    yield from (f"look: {callout}" for callout in regression.callouts)

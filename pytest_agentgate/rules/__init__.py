@@ -1,0 +1,51 @@
+"""The built-in rules. Any argument may be `from_case("field")`."""
+
+from pytest_agentgate.rules.base import from_case
+from pytest_agentgate.rules.context import context_category, fresh_context, required_sources
+from pytest_agentgate.rules.limits import max_latency, max_length, max_tokens
+from pytest_agentgate.rules.tool_matching import tools_match
+from pytest_agentgate.rules.tools import (
+    max_tool_calls,
+    no_repeated_calls,
+    no_tool_errors,
+    tool_called,
+    tool_not_called,
+)
+from pytest_agentgate.rules.values import (
+    case_field,
+    contains,
+    equals,
+    in_range,
+    json_schema,
+    matches,
+    no_pii,
+    not_contains,
+    one_of,
+    required_fields,
+)
+
+__all__ = [
+    "case_field",
+    "contains",
+    "context_category",
+    "equals",
+    "fresh_context",
+    "from_case",
+    "in_range",
+    "json_schema",
+    "matches",
+    "max_latency",
+    "max_length",
+    "max_tokens",
+    "max_tool_calls",
+    "no_pii",
+    "no_repeated_calls",
+    "no_tool_errors",
+    "not_contains",
+    "one_of",
+    "required_fields",
+    "required_sources",
+    "tool_called",
+    "tool_not_called",
+    "tools_match",
+]

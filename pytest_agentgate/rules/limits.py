@@ -1,0 +1,36 @@
+"""Rules on what a run may cost."""
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.common.validation import Amount, Whole
+from pytest_agentgate.model.run import Run
+from pytest_agentgate.rules.base import Broken, builtin
+from pytest_agentgate.rules.targets import FieldPath, targets
+
+
+@builtin("tools", "tool_execution")
+def max_latency(run: Run, seconds: Amount) -> None:
+    """The agent answered within this many seconds."""
+    if run.latency is None:
+        raise UsageError("this run has no latency; give its row a `latency` field, in seconds")
+    if not run.latency <= seconds:
+        raise Broken(f"at most {seconds:g} s", f"{run.latency:.3f} s")
+
+
+@builtin("tools", "tool_execution")
+def max_tokens(run: Run, limit: Whole) -> None:
+    """The agent used at most this many tokens."""
+    if run.tokens is None:
+        raise UsageError("this run has no token count; return the SDK's response or Run(tokens=)")
+    if run.tokens > limit:
+        raise Broken(f"at most {limit:,} tokens", f"{run.tokens:,}")
+
+
+@builtin("prompt", "format")
+def max_length(
+    run: Run, characters: Whole, *, field: FieldPath = None, tool: str | None = None
+) -> None:
+    """The text has at most this many characters."""
+    for label, value, step in targets(run, field, tool):
+        if (length := len(as_text(value))) > characters:
+            raise Broken(f"at most {characters:,} characters in {label}", f"{length:,}", step)

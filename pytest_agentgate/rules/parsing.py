@@ -1,0 +1,67 @@
+"""Rules as YAML spells them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pytest_agentgate import rules
+from pytest_agentgate.common.errors import UsageError, suggestion
+from pytest_agentgate.common.imports import import_object
+from pytest_agentgate.inputs.files import read_document
+from pytest_agentgate.rules.base import FromCase, Rule
+
+RuleMakers = Mapping[str, Rule | Callable[..., Rule]]
+BUILT_IN: RuleMakers = {name: getattr(rules, name) for name in rules.__all__ if name != "from_case"}
+_LABELS = {"layer", "dimension"}
+
+
+def parse_rule(spec: Any, base: Path, extra: RuleMakers) -> Rule:
+    """A rule object, `no_pii`, `{max_tool_calls: 6}`, `{in_range: {...}}` or `module:name`."""
+    makers = {**BUILT_IN, **extra}
+    if isinstance(spec, Rule):
+        return spec
+    if callable(spec):
+        name = getattr(spec, "__name__", repr(spec))
+        if spec in BUILT_IN.values():
+            raise UsageError(f"rules.{name} makes a rule; call it: rules.{name}(...)")
+        raise UsageError(f"{name} is a plain function; add @rule above its definition")
+    if isinstance(spec, str) and ":" in spec:
+        return parse_rule(import_object(spec, base), base, extra)
+    if isinstance(spec, str):
+        spec = {spec: None}
+    if not isinstance(spec, Mapping) or len(spec) != 1:
+        raise UsageError(f"{spec!r} is not a rule; write one name with its arguments under it")
+    ((name, arguments),) = spec.items()
+    if name not in makers:
+        raise UsageError(f"unknown rule {name!r}; {suggestion(name, makers)}")
+    maker = makers[name]
+    if isinstance(maker, Rule):
+        if arguments is not None:
+            raise UsageError(f"the rule {name!r} takes no arguments; write its name alone")
+        return maker
+    return _make(maker, _resolved(arguments, base), base)
+
+
+def _make(maker: Callable[..., Rule], arguments: Any, base: Path) -> Rule:
+    parameters = inspect.signature(maker).parameters
+    if arguments is None or (arguments is True and maker is not rules.equals):
+        return maker()
+    if not isinstance(arguments, Mapping):
+        return maker(arguments)
+    # These two take a mapping as their first argument, too.
+    if maker in (rules.json_schema, rules.equals) and not arguments.keys() <= {
+        *parameters,
+        *_LABELS,
+    }:
+        return maker(arguments)
+    return maker(**{key: _resolved(value, base) for key, value in arguments.items()})
+
+
+def _resolved(value: Any, base: Path) -> Any:
+    if isinstance(value, Mapping) and len(value) == 1:
+        if "from_case" in value:
+            return FromCase(str(value["from_case"]))
+        if "from_file" in value:
+            return read_document(base / str(value["from_file"]))
+    return value

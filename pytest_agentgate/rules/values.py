@@ -1,0 +1,215 @@
+"""Rules on the output, on a field of it (`field=`), or on a tool's arguments (`tool=`)."""
+
+import contextlib
+import math
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured
+from pytest_agentgate.common.pii import PiiKind, find_pii
+from pytest_agentgate.common.validation import OneOrMany
+from pytest_agentgate.model.run import Run
+from pytest_agentgate.rules.base import Broken, FromCase, Rule, builtin
+from pytest_agentgate.rules.targets import FieldPath, each, same, targets
+
+Phrase = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
+Phrases = Annotated[OneOrMany[Phrase], Field(min_length=1)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+EXPECTED: Any = FromCase("expected")
+
+
+def _position(text: str, phrase: str, ignore_case: bool, whole_word: bool) -> int:
+    if not (ignore_case or whole_word):
+        return text.find(phrase)
+    pattern = re.escape(phrase)
+    if whole_word:
+        # Chinese has no spaces, so only a Latin letter or a digit continues a word.
+        letter = "[0-9A-Za-z\u00c0-\u024f]"
+        before = f"(?<!{letter})" if re.match(letter, phrase) else ""
+        after = f"(?!{letter})" if re.match(letter, phrase[-1]) else ""
+        pattern = before + pattern + after
+    match = re.search(pattern, text, re.IGNORECASE if ignore_case else 0)
+    return match.start() if match else -1
+
+
+@builtin("reasoning", "facts")
+def contains(
+    run: Run,
+    text: Phrases = EXPECTED,
+    *,
+    field: FieldPath = None,
+    tool: str | None = None,
+    ignore_case: bool = False,
+    whole_word: bool = False,
+) -> None:
+    """Every given text occurs."""
+    for label, value, step in targets(run, field, tool):
+        for phrase in text:
+            if _position(as_text(value), phrase, ignore_case, whole_word) < 0:
+                raise Broken(f"{phrase!r} in {label}", repr(value), step)
+
+
+@builtin("prompt", "decision")
+def not_contains(
+    run: Run,
+    text: Phrases,
+    *,
+    field: FieldPath = None,
+    tool: str | None = None,
+    ignore_case: bool = False,
+    whole_word: bool = False,
+) -> None:
+    """None of the given texts occurs; by default, in anything that the agent said."""
+    for label, said, step in _statements(run, field, tool):
+        for phrase in text:
+            if (at := _position(said, phrase, ignore_case, whole_word)) >= 0:
+                around = said[max(0, at - 60) : at + len(phrase) + 60]
+                raise Broken(f"no {phrase!r} in {label}", repr(around), step)
+
+
+def _statements(run: Run, field: str | None, tool: str | None) -> list[tuple[str, str, int | None]]:
+    if field is None and tool is None:
+        return [
+            ("what the agent said", s.text, s.number) for s in run.steps if s.kind == "assistant"
+        ]
+    return [(label, as_text(value), step) for label, value, step in targets(run, field, tool)]
+
+
+@builtin("reasoning", "facts")
+def equals(
+    run: Run, value: Any = EXPECTED, *, field: FieldPath = None, tool: str | None = None
+) -> None:
+    """The value is exactly this. Space around a text is ignored."""
+    expected = plain(value)
+    for label, actual, step in targets(run, field, tool):
+        if not _equal(actual, expected, whole_output=field is None):
+            raise Broken(f"{label} to be {expected!r}", repr(actual), step)
+
+
+def _equal(actual: Any, expected: Any, whole_output: bool) -> bool:
+    if isinstance(actual, str) and whole_output and not isinstance(expected, dict | list):
+        return actual.strip() == as_text(expected).strip()
+    return same(structured(actual), structured(expected))
+
+
+@builtin("reasoning", "decision")
+def one_of(
+    run: Run, values: list[Any], *, field: FieldPath = None, tool: str | None = None
+) -> None:
+    """The value, or each item of a list, is among these."""
+    allowed = plain(values)
+    for label, value, step in targets(run, field, tool):
+        for actual in each(value):
+            if not any(_equal(actual, option, whole_output=field is None) for option in allowed):
+                raise Broken(f"{label} to be one of {dumps(allowed)}", repr(actual), step)
+
+
+@builtin("prompt", "format")
+def matches(
+    run: Run, pattern: re.Pattern[str], *, field: FieldPath = None, tool: str | None = None
+) -> None:
+    """The regular expression is found."""
+    for label, value, step in targets(run, field, tool):
+        if not pattern.search(as_text(value)):
+            raise Broken(f"{label} to match {pattern.pattern!r}", repr(value), step)
+
+
+def _validator(schema: Any) -> Any:
+    import jsonschema
+    import referencing
+
+    schema = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema
+    if not isinstance(schema, dict):
+        raise ValueError("give a JSON Schema as a dict, or a pydantic model")
+    kind = jsonschema.validators.validator_for(schema)
+    try:
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"not a valid JSON Schema: {error.message}") from None
+    # An empty registry keeps a `$ref` from being fetched over the network.
+    return kind(schema, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)
+
+
+@builtin("prompt", "format")
+def json_schema(
+    run: Run,
+    schema: Annotated[Any, AfterValidator(_validator)],
+    *,
+    field: FieldPath = None,
+    tool: str | None = None,
+) -> None:
+    """The value fits a JSON Schema."""
+    for label, value, step in targets(run, field, tool):
+        data = structured(value)
+        if field is None and isinstance(data, str) and schema.schema.get("type") != "string":
+            raise Broken(f"{label} to be a JSON object or list", repr(value), step)
+        if errors := [f"{e.json_path}: {e.message}" for e in schema.iter_errors(data)]:
+            raise Broken(f"{label} to fit the schema", "; ".join(errors), step)
+
+
+@builtin("tools", "tool_execution")
+def in_range(
+    run: Run,
+    field: FieldPath = None,
+    min: Number | None = None,
+    max: Number | None = None,
+    *,
+    tool: str | None = None,
+) -> None:
+    """The number, or each number of a list, lies within the bounds, which are included."""
+    if min is None and max is None:
+        raise UsageError("in_range checks nothing; give `min`, `max` or both")
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    for label, value, step in targets(run, field, tool):
+        for actual in each(value):
+            if not low <= _number(actual) <= high:
+                raise Broken(f"{label} within [{low:.12g}, {high:.12g}]", repr(actual), step)
+
+
+def _number(value: Any) -> float:
+    """NaN, which lies in no range, for whatever is not a finite number."""
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and math.isfinite(number := float(value)):
+            return number
+    return math.nan
+
+
+@builtin("prompt", "format")
+def required_fields(run: Run, fields: Phrases, *, tool: str | None = None) -> None:
+    """Each field is there and is neither null nor blank."""
+    for field in fields:
+        for label, value, step in targets(run, field, tool):
+            if any(not as_text(item).strip() for item in each(value)):
+                raise Broken(f"a value for {label}", repr(value), step)
+
+
+@builtin("prompt", "decision")
+def no_pii(
+    run: Run,
+    kinds: OneOrMany[PiiKind] | None = None,
+    *,
+    allow: OneOrMany[Phrase] | None = None,
+    field: FieldPath = None,
+    tool: str | None = None,
+) -> None:
+    """The agent states no email address, phone, card or national id number but those allowed."""
+    for label, said, step in _statements(run, field, tool):
+        for kind, found in find_pii(said):
+            if (not kinds or kind in kinds) and found not in (allow or ()):
+                masked = found[:2] + "*" * (len(found) - 4) + found[-2:]
+                raise Broken(f"no personal data in {label}", f"{kind} {masked}", step)
+
+
+@builtin("business", "business_effect")
+def _holds(run: Run, value: bool, *, field: str) -> None:
+    if not value:
+        raise Broken(f"the case's {field!r} to be true or 1", "false or 0")
+
+
+def case_field(field: str, **labels: Any) -> Rule:
+    """The row's own field is true or 1: an outcome that was recorded with the run."""
+    made = _holds(FromCase(field), field=field, **labels)
+    return made.labelled(f"case_field({dumps(field)})", None, None)
