@@ -4,6 +4,7 @@ PyYAML's own loaders turn `no` into False and `007` into 7, keep the last of two
 recurse without a limit and forget lines.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,12 +53,7 @@ def yaml_documents(path: Path) -> Iterator[Document]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = error.context_mark
         context = f" ({error.context} from line {start.line + 1})" if start else ""
-        indent = "".join(text.split("\n", line)[line - 1 : line])[:1]
-        remedy = (
-            "indent with spaces, not tabs"
-            if indent == "\t"
-            else "check the indentation, and quote text that holds ': ' or starts with a symbol"
-        )
+        remedy = _remedy("\n".join(text.split("\n", line)[max(0, line - 2) : line]))
         raise UsageError(
             f"{path}:{line}: not valid YAML: {error.problem}{context}; {remedy}"
         ) from None
@@ -67,6 +63,14 @@ def yaml_documents(path: Path) -> Iterator[Document]:
             f"{path}:{line}: YAML allows no control character; "
             'remove it, or escape it in double quotes, as in "\\x1b"'
         ) from None
+
+
+def _remedy(lines: str) -> str:
+    if re.search(r"(?m)^ *\t", lines):
+        return "indent with spaces, not tabs"
+    if re.search(r"(?m)(^ *-?|:)[\xa0\u3000]|^[ -]*\w+：", lines):
+        return "retype the no-break space or full-width character there in ASCII"
+    return "check the indentation, and quote text that holds ': ' or starts with a symbol"
 
 
 def _documents(events: Iterator[Any], path: Path) -> Iterator[Document]:

@@ -121,6 +121,7 @@ BAD_DOCUMENTS = {
     "twice.yaml": ("a: 1\nb: 2\na: 3\n", r":3: the key 'a' appears twice"),
     "colon.yaml": ("a: 1\nb: x: y\n", r":2: not valid YAML.*quote text"),
     "tab.yaml": ("a:\n\tb: 1\n", r":2: .*not tabs"),
+    "pasted.yaml": ("a:\xa01\nb: 2\n", r":2: .*no-break space"),
     "code.yaml": ("a: !!python/name:print ''\n", r":1: the tag .* is not plain data"),
     "loop.yaml": ("a: &a [*a]\n", r":1: \*a refers to no finished"),
     "two.yaml": ("a: 1\n---\na: 2\n", r":3: a second document"),
