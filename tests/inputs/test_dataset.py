@@ -217,6 +217,7 @@ def test_calls_listed_beside_an_output_are_steps(load):
 
 def test_spans_are_a_collectors_file_or_a_rows_own_run(load):
     attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "refund"}
+    attributes["gen_ai.tool.call.result"] = "refunded"
     span = {"trace_id": "ab" * 16, "span_id": "cd" * 8, "name": "tool", "attributes": attributes}
     (trace,) = load("a.json", "{}\n" + json.dumps(span), recorded=True)
     (row,) = load([{"id": "mine", "input": "q", "trace": [span]}], recorded=True)
