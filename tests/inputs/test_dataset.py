@@ -220,7 +220,11 @@ def test_spans_are_a_collectors_file_or_a_rows_own_run(load):
     attributes["gen_ai.tool.call.result"] = "refunded"
     span = {"trace_id": "ab" * 16, "span_id": "cd" * 8, "name": "tool", "attributes": attributes}
     (trace,) = load("a.json", "{}\n" + json.dumps(span), recorded=True)
-    (row,) = load([{"id": "mine", "input": "q", "trace": [span]}], recorded=True)
+    (row,) = load(
+        [{"id": "mine", "input": "q", "trace": [span]}],
+        recorded=True,
+        fields={"trajectory": "trace"},
+    )
     assert (trace.id, row.id) == ("ab" * 16, "mine")
     assert trace.run.tool_calls[0].name == row.run.tool_calls[0].name == "refund"
 
