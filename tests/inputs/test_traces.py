@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.inputs.runs import to_run
-from pytest_agentgate.inputs.traces import flatten, is_spans, trace_row, trace_rows
+from pytest_agentgate.inputs.traces import flatten, is_spans, trace_rows
+from pytest_agentgate.inputs.traces.rows import trace_row
 
 SECOND = 10**9
 NOON = 1_767_268_800 * SECOND
@@ -234,6 +235,7 @@ def test_containers_give_the_same_row():
         assert list(trace_rows(values)) == [row]
     assert trace_row(json.loads(json.dumps(list(flatten(document))))) == row
     assert is_spans({"spans": spans}) and is_spans(spans[0])
+    assert not is_spans({"expected": "Done", "trace": document})
 
 
 def test_traces_spread_over_shuffled_lines():
@@ -335,7 +337,7 @@ def test_traces_with_nothing_to_grade():
     with pytest.raises(UsageError, match=r"found 1 span \(span 1\) but no agent's work"):
         to_run([span(1, 0, 0, 1, {"gen_ai.conversation.id": "s1"})])
     with pytest.raises(UsageError, match="turn on content capture"):
-        to_run([blank])
+        to_run([blank, span(2, 0, 1, 2, {"gen_ai.tool.name": "refund"}, trace=2)])
     with pytest.raises(UsageError, match="the keys question among spans"):
         list(trace_rows([blank, {"question": "?"}]))
     assert ["skip" in row for row in trace_rows([blank, *refund_trace()])] == [True, False]
@@ -377,3 +379,23 @@ def test_damaged_input_gives_a_storable_run_or_a_usage_error(seed, damage):
         return
     assert run.steps
     assert dumps(to_run(json.loads(dumps(run)))) == dumps(run)
+
+
+def test_a_collector_export_is_a_recorded_dataset(pytester):
+    spans = [*refund_trace(), chat(1, 0, 0, [ASK], DONE, trace=2)]
+    lines = (json.dumps(otlp(batch)) for batch in (spans[::2], spans[1::2]))
+    pytester.makefile(".json", traces="\n".join(lines))
+    pytester.makepyfile(
+        """
+        import pytest
+        from pytest_agentgate import rules
+
+        @pytest.mark.dataset("traces.json", recorded=True)
+        @pytest.mark.hard_gate(rules.tool_not_called("refund"))
+        def test_traces(case):
+            assert case.input == "Refund A1"
+        """
+    )
+    assert pytester.runpytest("--agent-gate", "--gate-out=out").ret == 1
+    cases = map(json.loads, (pytester.path / "out/cases.jsonl").read_bytes().splitlines())
+    assert {int(case["id"], 16): case["decision"] for case in cases} == {1: "fail", 2: "pass"}

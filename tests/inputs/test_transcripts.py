@@ -235,6 +235,12 @@ def test_calls_beside_other_data_are_seen_and_the_data_is_kept():
         assert calls(run) == [("f", {}, None)]
 
 
+def test_a_stored_rows_expected_answer_is_not_its_output():
+    row = {"expected": "Done", "tool_calls": [{"name": "f"}]}
+    assert to_run(row, transcript=True).output is None
+    assert to_run(row | {"reply": "No"}, transcript=True).output == "No"
+
+
 def test_a_stored_run_comes_back_whole():
     steps = [
         Step("context", "30 days", meta={"source": "faq"}),

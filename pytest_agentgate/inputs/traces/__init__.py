@@ -1,7 +1,7 @@
 """OpenTelemetry GenAI and OpenInference traces. A trace is one case.
 
 `trace_rows` does the whole job for a file. A receiver uses its parts: `flatten` on each document
-as it arrives, then `trace_row` on the spans of each trace that it takes to be complete.
+as it arrives, then `rows.trace_row` on the spans of each trace that it takes to be complete.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,15 +9,15 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import clip, counted, listed, printable
-from pytest_agentgate.inputs.traces.rows import NO_CONTENT, trace_row
 from pytest_agentgate.inputs.traces.spans import Span, flatten, is_spans
 
-__all__ = ["Span", "flatten", "is_spans", "trace_row", "trace_rows"]
+__all__ = ["Span", "flatten", "is_spans", "trace_rows"]
 
 
 def trace_rows(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
     """One row for each agent trace, in the order of their first spans."""
     from pytest_agentgate.inputs.traces.grouping import by_trace
+    from pytest_agentgate.inputs.traces.rows import NO_CONTENT, trace_row
 
     graded = without_content = dropped = 0
     names: dict[str, None] = {}

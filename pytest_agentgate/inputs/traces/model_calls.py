@@ -1,5 +1,7 @@
 """The prompt and the reply in a span."""
 
+from typing import Any
+
 from pytest_agentgate.common.jsonio import as_text, structured
 from pytest_agentgate.inputs.traces.conventions import ADK, given, kind_of, returned
 from pytest_agentgate.inputs.traces.encodings import event_messages, indexed, with_event_attributes
@@ -7,7 +9,7 @@ from pytest_agentgate.inputs.traces.spans import Span
 from pytest_agentgate.inputs.transcripts.messages import read_message
 from pytest_agentgate.inputs.transcripts.parts import read_content
 from pytest_agentgate.inputs.transcripts.sdks import read_response
-from pytest_agentgate.inputs.transcripts.shapes import fields, first, items, word
+from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, items, word
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 
 
@@ -15,14 +17,8 @@ def prompt(span: Span) -> Transcript:
     """The messages that a model or an agent was given."""
     attributes = with_event_attributes(span)
     request = fields(structured(attributes.get(f"{ADK}llm_request")))
-    messages = (
-        structured(first(attributes, "gen_ai.input.messages", "gen_ai.prompt"))
-        or indexed(attributes, "llm.input_messages.")
-        or indexed(attributes, "gen_ai.prompt.")
-        or request.get("contents")
-        or event_messages(span)[0]
-        or structured(attributes.get("llm.prompts"))
-    )
+    messages = _messages(attributes, "input", "gen_ai.prompt") or request.get("contents")
+    messages = messages or event_messages(span)[0] or structured(attributes.get("llm.prompts"))
     if not messages and kind_of(span) == "llm":
         messages = structured(given(span))
     if isinstance(messages, dict):
@@ -43,12 +39,9 @@ def prompt(span: Span) -> Transcript:
 def reply(span: Span) -> Transcript:
     """What a model or an agent answered."""
     attributes = with_event_attributes(span)
-    response = fields(structured(attributes.get(f"{ADK}llm_response")))
     messages = (
-        structured(first(attributes, "gen_ai.output.messages", "gen_ai.completion"))
-        or indexed(attributes, "llm.output_messages.")
-        or indexed(attributes, "gen_ai.completion.")
-        or response.get("content")
+        _messages(attributes, "output", "gen_ai.completion")
+        or fields(structured(attributes.get(f"{ADK}llm_response"))).get("content")
         or event_messages(span)[1]
     )
     transcript = Transcript()
@@ -62,3 +55,11 @@ def reply(span: Span) -> Transcript:
     for message in listed:
         read_message(transcript, message, "assistant")
     return transcript
+
+
+def _messages(attributes: Fields, side: str, older_name: str) -> Any:
+    return (
+        structured(first(attributes, f"gen_ai.{side}.messages", older_name))
+        or indexed(attributes, f"llm.{side}_messages.")
+        or indexed(attributes, f"{older_name}.")
+    )

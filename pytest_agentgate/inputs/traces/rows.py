@@ -17,7 +17,7 @@ from pytest_agentgate.inputs.transcripts.transcript import Transcript
 from pytest_agentgate.model.run import Run, Step
 
 NO_CONTENT = (
-    "model calls but no messages or tool calls; turn on content capture in the instrumentation "
+    "no message, argument or result; turn on content capture in the instrumentation "
     "(often OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT)"
 )
 _QUESTIONS = ("input", "inputs", "question", "query", "task", "prompt", "user_msg", "new_message")
@@ -56,7 +56,13 @@ def trace_row(spans: Iterable[Span]) -> dict[str, Any] | None:
         "trajectory": run,
         "timestamp": started.isoformat(),
         "attributes": _labels(spans, nodes),
-    } | ({} if run.steps else {"skip": f"the trace has {NO_CONTENT}"})
+    } | ({} if any(map(_has_content, run.steps)) else {"skip": f"the trace has {NO_CONTENT}"})
+
+
+def _has_content(step: Step) -> bool:
+    """With capture off, tools' names remain; rules on text would pass on those unseen."""
+    call = step.call
+    return bool(call.args or call.invalid_args or call.result is not None if call else step.text)
 
 
 def _run(nodes: list[Node]) -> Run:
@@ -72,7 +78,11 @@ def _run(nodes: list[Node]) -> Run:
     if "final_result" in nodes[0].span["attributes"]:
         # pydantic-ai takes a structured output through a tool that never runs.
         steps = [s for s in steps if not (s.call and s.call.name.startswith("final_result"))]
-    if steps and (error := nodes[0].span["error"]) and nodes[0].kind != "tool":
+    if (
+        any(map(_has_content, steps))
+        and (error := nodes[0].span["error"])
+        and nodes[0].kind != "tool"
+    ):
         steps.append(Step("system", f"The run failed: {error}"))
     duration = max(node.span["end"] for node in nodes) - nodes[0].span["start"]
     tokens = conventions.tokens(nodes[0].span) if timeline.tokens is None else timeline.tokens

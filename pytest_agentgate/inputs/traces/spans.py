@@ -50,6 +50,7 @@ _WHOLE = (
     "content",
 )
 _LISTS = ("put_messages", "retrieval.documents", "message.tool_calls", "message.contents")
+_ROW_KEYS = ("id", "input", "expected", "output", "trajectory", "tags")
 _NO_SPANS = {"resource", "schemaUrl", "resourceLogs", "resourceMetrics"}
 _LAST_TIME = 2**63
 
@@ -62,7 +63,10 @@ def is_spans(value: Any) -> bool:
         return _is_live(value)
     if "resourceSpans" in value or "resource_spans" in value:
         return True
-    return _is_span(value) or _is_resource(value) or any(map(_holds_spans, _wrapped(value)))
+    if _is_span(value) or _is_resource(value):
+        return True
+    # A dataset's row that holds a trace in one of its fields is still a row.
+    return value.keys().isdisjoint(_ROW_KEYS) and any(map(_holds_spans, _wrapped(value)))
 
 
 def flatten(value: Any) -> Iterator[Span]:

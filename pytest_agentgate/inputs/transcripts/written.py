@@ -26,8 +26,8 @@ _MESSAGES = ("messages", "all_messages", "trajectory")
 _CALLS = ("tool_calls", "intermediate_steps", "trajectory", "steps")
 _DOCUMENTS = ("context", "contexts", "documents", "retrieval_context", "source_documents")
 _OUTPUTS = ("structured_response", "final_output", "output")
-# Each of these is the output only where the object holds no other data of its own.
-_ANSWERS = {"answer", "response", "reply", "result", "text", "content"}
+# In what an agent returns, each of these is the output only if there is no other data beside it.
+_ANSWERS = ("answer", "response", "reply", "result", "text", "content")
 _ABOUT = {*_RUN_KEYS, *_MESSAGES, *_CALLS, *_DOCUMENTS, "usage", "system", "tools", "id"}
 
 
@@ -77,13 +77,12 @@ def written_run(value: Any, data: Fields, *, transcript: bool) -> Run | None:
 
     own = data.keys() - _ABOUT
     output = first(data, *_OUTPUTS)
-    if output is None and len(own) == 1 and own <= _ANSWERS:
-        output = data[own.pop()]
-    elif output is None and own and "output" not in data:
-        is_graph_state = any(
-            "additional_kwargs" in fields(m) or "lc" in fields(m) for m in messages or ()
-        )
-        if gathered.output is None or not (transcript or is_graph_state):
+    if output is None and (gathered.output is None if transcript else len(own) == 1):
+        output = first(data, *_ANSWERS)
+    # A stored row is never its own output: it may hold the expected answer.
+    if output is None and own and not transcript and "output" not in data:
+        is_graph_state = any(fields(m).keys() & {"additional_kwargs", "lc"} for m in messages or ())
+        if gathered.output is None or not is_graph_state:
             output = value
     return _with_facts(gathered.run(output), data)
 
