@@ -9,7 +9,13 @@ from pytest_agentgate.rollout.audit import State
 from pytest_agentgate.rollout.cells import read_day
 from pytest_agentgate.rollout.contrast import known
 from pytest_agentgate.rollout.evidence import Evidence, read_metric
-from pytest_agentgate.rollout.experiment import STABILITY, TREATMENT, Experiment, read_experiment
+from pytest_agentgate.rollout.experiment import (
+    STABILITY,
+    TREATMENT,
+    Experiment,
+    period,
+    read_experiment,
+)
 from pytest_agentgate.rollout.guardrails import check_guardrails, needed_columns
 from pytest_agentgate.rollout.health import check_health
 from pytest_agentgate.rollout.measure import measure
@@ -26,13 +32,14 @@ from pytest_agentgate.rollout.results import (
 
 def canary(source: Path, plan: Plan, state: State | None = None) -> CanaryResult:
     """Writes nothing. Without a state, the ramp is at its first stage and the breaker closed."""
-    return decide(
-        read_experiment(source, plan, metrics=needed_columns(plan)), plan, state or State()
-    )
+    # What was spent before `since` still counts against the budget.
+    from_start = plan.model_copy(update={"since": None})
+    whole = read_experiment(source, from_start, metrics=needed_columns(plan))
+    return decide(whole, plan, state or State())
 
 
 def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
-    stage, experiment = _current_stage(whole, plan, state)
+    stage, experiment = _current_stage(period(whole, plan), plan, state)
     measured = measure(experiment, plan)
     evidence = Evidence(measured, plan)
     present = np.flatnonzero(measured.daily.rows.any(axis=0))

@@ -11,7 +11,7 @@ from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.rollout.contrast import FEWEST_UNITS, Contrast
 from pytest_agentgate.rollout.experiment import CONTROL, STABILITY, TREATMENT, Experiment
 from pytest_agentgate.rollout.falls import fallen_items, market_fell
-from pytest_agentgate.rollout.levels import Levels, daily_sums, item_levels
+from pytest_agentgate.rollout.levels import Levels, daily_sums, item_levels, one_day
 from pytest_agentgate.rollout.measure import (
     Measurement,
     day_weights,
@@ -26,8 +26,8 @@ from pytest_agentgate.rollout.results import CanaryDecision, Lift
 _GAIN, _HARM_IN_MEAN, _HARM_IN_RANKS, _LATE_HARM = 0.5, 0.2, 0.8, 0.04
 # Chance puts the treatment behind two buckets about a third as often as behind one.
 _BEHIND_EACH = 2.2
-# The one-sided 5% point of a single look.
-_CLEAR = 1.645
+# The one-sided 5% and 0.5% points of a single look.
+_CLEAR, _PLAIN = 1.645, 2.576
 
 
 class Reading(NamedTuple):
@@ -41,7 +41,7 @@ class Evidence:
     plan: Plan
 
     def lifts(self, bucket: int) -> list[Lift]:
-        chances = (self.plan.alpha * _GAIN, self.plan.alpha * _HARM_IN_MEAN)
+        chances = (self.plan.alpha * _GAIN, self.plan.alpha * self._mean_share)
         return Contrast(self.measured.levels, bucket, CONTROL).lifts(*chances[:: self.plan.sign])
 
     def harm(self) -> Reading | None:
@@ -70,28 +70,59 @@ class Evidence:
     def behind_stability(self) -> bool:
         return self._crossed(self.measured.levels, TREATMENT, STABILITY, _HARM_IN_MEAN)
 
+    def bad_last_day(self) -> bool:
+        return self._today(TREATMENT) < -_PLAIN
+
     def _behind_both(self) -> bool:
         """Two buckets that agree are a firmer base than one, so less is asked of each."""
         levels = self._ranks or self.measured.levels
-        return self._last_z(self.measured.levels, TREATMENT, CONTROL) <= 1 and all(
+        return all(
             self._crossed(levels, TREATMENT, base, _BEHIND_EACH, still=1.28)
+            and not self._mean_objects(TREATMENT, base)
             for base in (CONTROL, STABILITY)
         )
 
     def _worse(self, bucket: int, base: int) -> str | None:
         """In words, the sign that `bucket` does worse than `base`, if there is one."""
-        if self._crossed(self.measured.levels, bucket, base, _HARM_IN_MEAN):
+        if self._crossed(self.measured.levels, bucket, base, self._mean_share):
             return "the treatment's mean is worse than control's"
-        # A few large items can hide a harm from the mean. Ranks see it, unless the mean objects.
-        if self._ranks is None or self._last_z(self.measured.levels, bucket, base) > 1:
+        if self._ranks is None:
             return None
-        if self._crossed(self._ranks, bucket, base, _HARM_IN_RANKS):
+        # A few large items can hide a harm from the mean, but not from ranks.
+        ranks_low = self._crossed(self._ranks, bucket, base, _HARM_IN_RANKS)
+        if ranks_low and not self._mean_objects(bucket, base):
             return "the treatment's items rank below control's"
-        if self._today(bucket, base) < -_CLEAR and self._crossed(
-            self._changes, bucket, base, _LATE_HARM
+        if (
+            self._today(bucket, base) < -_CLEAR
+            and self._last_z(self.measured.last_day, bucket, base) < 1
+            and self._crossed(self._changes, bucket, base, _LATE_HARM)
         ):
             return "the treatment's items have fallen behind control's since the first days"
         return None
+
+    def _mean_objects(self, bucket: int, base: int) -> bool:
+        """Whether the mean leans the other way, or rules out the harm that the ranks imply.
+
+        A bucket that is only noisier ranks lower too, where the metric is skewed.
+        """
+        levels, values = self.measured.levels, self.measured.values
+        if self._ranks is None or values is None:
+            return False
+        sizes = abs(values["y"].to_numpy())
+        shift = Contrast(self._ranks, bucket, base).estimate[-1] * np.log(sizes[sizes > 0]).std()
+        implied = np.expm1(shift) * abs(levels.mean[-1, base])
+        means = Contrast(levels, bucket, base)
+        excess = self.plan.sign * (means.estimate[-1] - implied)
+        return bool(self._last_z(levels, bucket, base) > 1 or excess > 3 * means.standard_error[-1])
+
+    @property
+    def _ranked(self) -> bool:
+        """A ratio already cancels an item's size, and a summary has no rows to rank."""
+        return self.measured.values is not None and bool((self.measured.values["x"] == 1).all())
+
+    @property
+    def _mean_share(self) -> float:
+        return _HARM_IN_MEAN if self._ranked else 1 - _GAIN
 
     def _crossed(
         self, levels: Levels, bucket: int, base: int, share: float, still: float = _CLEAR
@@ -110,7 +141,7 @@ class Evidence:
         return self._last_z(self._ranks or self.measured.levels, bucket, base)
 
     def _today(self, bucket: int, base: int = CONTROL) -> float:
-        return 0.0 if self._ranks is None else self._last_z(self._last_day, bucket, base)
+        return self._last_z(self._last_day, bucket, base)
 
     @cached_property
     def _scores(self) -> pl.DataFrame:
@@ -119,7 +150,7 @@ class Evidence:
 
     @cached_property
     def _ranks(self) -> Levels | None:
-        return None if self.measured.values is None else self._levels_of(self._scores)
+        return self._levels_of(self._scores) if self._ranked else None
 
     @cached_property
     def _changes(self) -> Levels:
@@ -127,8 +158,8 @@ class Evidence:
 
     @cached_property
     def _last_day(self) -> Levels:
-        last = self._scores.filter(pl.col("day") == pl.col("day").max())
-        return item_levels(last.with_columns(day=pl.col("day") * 0), np.ones((1, 3)))
+        days = len(self.measured.daily.rows)
+        return one_day(self._scores, days - 1) if self._ranked else self.measured.last_day
 
     def _levels_of(self, scores: pl.DataFrame) -> Levels:
         rows = daily_sums(scores, len(self.measured.daily.rows)).rows
@@ -175,6 +206,8 @@ def _gain(evidence: Evidence, lift: Lift) -> Reading:
         return Reading("hold", f"neither {goal} nor a harm is proven yet")
     if evidence.behind_stability():
         return Reading("hold", "the treatment beats control, but the previous version beats it")
+    if evidence.bad_last_day():
+        return Reading("hold", f"{goal} over all days, but a plain harm on the last one")
     days = int(evidence.measured.daily.rows[:, [CONTROL, TREATMENT]].all(axis=1).sum())
     if days < plan.min_days:
         return Reading("hold", f"{goal} over {counted(days, 'day')}; {plan.min_days} are needed")

@@ -122,7 +122,7 @@ def read_experiment(
     rows = rows.sort("day", maintain_order=True)
     text_keys = {name: f"text {key}" for name, key in words.items()}
     experiment = Experiment(path, rows, days, buckets, items, wanted, text_keys, notes)
-    return _period(experiment, plan)
+    return period(experiment, plan)
 
 
 def _column(export: Export, plan: Plan, role: str, *spellings: str) -> str | None:
@@ -225,7 +225,7 @@ def _summary_rows(
     return rows
 
 
-def _period(experiment: Experiment, plan: Plan) -> Experiment:
+def period(experiment: Experiment, plan: Plan) -> Experiment:
     def position(text: str | None, default: float) -> float:
         try:
             return read_day(text).position if text else default

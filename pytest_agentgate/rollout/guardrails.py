@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.rollout.contrast import Contrast
 from pytest_agentgate.rollout.experiment import CONTROL, TREATMENT, Experiment
-from pytest_agentgate.rollout.levels import daily_sums, divide, item_levels
+from pytest_agentgate.rollout.levels import daily_sums, divide, item_levels, one_day
 from pytest_agentgate.rollout.measure import Measurement, day_weights
 from pytest_agentgate.rollout.plan import Budget, Plan, Risk
 from pytest_agentgate.rollout.results import Finding
@@ -108,8 +107,7 @@ def _risk(experiment: Experiment, name: str, risk: Risk, alpha: float) -> Iterat
         yield _no_data(name, risk.metric)
     if np.isnan(level):
         return
-    last = values.filter(pl.col("day") == days - 1).with_columns(day=pl.col("day") * 0)
-    today = item_levels(last, np.ones((1, 3)))
+    today = one_day(values, days - 1)
     now = today.mean[0, TREATMENT]
     margin = _BEYOND_CHANCE * np.sqrt(abs(today.covariance[0, TREATMENT, TREATMENT]))
     for limit, least in ((risk.max, False), (risk.min, True)):

@@ -82,6 +82,11 @@ def item_levels(values: pl.DataFrame, weights: Floats) -> Levels:
     return Levels(mean, _unknown_where(np.isnan(scale), covariance), lagged, units)
 
 
+def one_day(values: pl.DataFrame, day: int) -> Levels:
+    rows = values.filter(pl.col("day") == day)
+    return item_levels(rows.with_columns(pl.col("day") - day), np.ones((1, 3)))
+
+
 def cumulative_levels(count: Floats, mean: Floats, variance: Floats) -> Levels:
     """From moments of all units so far. A day with a count of 0 repeats the day before."""
     latest = np.maximum.accumulate(np.where(count > 0, np.arange(len(count))[:, None], 0), axis=0)

@@ -17,6 +17,7 @@ from pytest_agentgate.rollout.levels import (
     daily_sums,
     divide,
     item_levels,
+    one_day,
     pooled_levels,
 )
 from pytest_agentgate.rollout.plan import BUCKETS, MOMENTS, Plan
@@ -31,6 +32,7 @@ _PAIRED_FROM = 0.8
 class Measurement:
     design: Design
     levels: Levels
+    last_day: Levels
     daily: Daily
     # Rows by item; None for a summary.
     values: pl.DataFrame | None = None
@@ -56,7 +58,8 @@ def measure(experiment: Experiment, plan: Plan) -> Measurement:
 def of_items(values: pl.DataFrame, days: int, plan: Plan) -> Measurement:
     daily = daily_sums(values, days)
     design = plan.design or _design(values)
-    return Measurement(design, item_levels(values, day_weights(daily.rows)), daily, values)
+    levels = item_levels(values, day_weights(daily.rows))
+    return Measurement(design, levels, one_day(values, days - 1), daily, values)
 
 
 def day_weights(rows: Floats) -> Floats:
@@ -93,9 +96,8 @@ def _design(values: pl.DataFrame) -> Design:
 
 def rank_scores(values: pl.DataFrame) -> pl.DataFrame:
     """Each row's rank within its day, as a normal score: no single large item can sway it."""
-    ranked = values.filter(pl.col("x") > 0).with_columns(y=pl.col("y") / pl.col("x"), x=1.0)
-    place = ranked.select((pl.col("y").rank().over("day") - 0.5) / pl.len().over("day"))
-    return ranked.with_columns(y=pl.Series(ndtri(place.to_series().to_numpy())))
+    place = values.select((pl.col("y").rank().over("day") - 0.5) / pl.len().over("day"))
+    return values.with_columns(y=pl.Series(ndtri(place.to_series().to_numpy())))
 
 
 def score_changes(scores: pl.DataFrame) -> pl.DataFrame:
@@ -134,7 +136,10 @@ def _of_summary(experiment: Experiment, plan: Plan) -> Measurement:
         independent = plan.summary == "independent"
         levels = pooled_levels(count, mean, variance, day_weights(count), independent=independent)
     daily = Daily(count * mean, count, count)
-    return Measurement("summary", levels, daily, None, plan.summary == "cumulative", notes)
+    last_day = cumulative_levels(count[-1:], mean[-1:], variance[-1:])
+    return Measurement(
+        "summary", levels, last_day, daily, None, plan.summary == "cumulative", notes
+    )
 
 
 def _only_grows(count: Floats) -> bool:
