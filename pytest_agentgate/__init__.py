@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pytest_agentgate import rules as rules
     from pytest_agentgate.agents.base import per_case as per_case
+    from pytest_agentgate.agents.tools import retrieved as retrieved
+    from pytest_agentgate.agents.tools import tool as tool
     from pytest_agentgate.judge.config import Judge as Judge
     from pytest_agentgate.model.case import Case as Case
     from pytest_agentgate.model.record import Check as Check
@@ -27,7 +29,9 @@ _HOMES = {
     "ToolCall": "model.run",
     "Verdict": "model.verdict",
     "per_case": "agents.base",
+    "retrieved": "agents.tools",
     "rule": "rules.base",
+    "tool": "agents.tools",
 }
 __all__ = [*_HOMES, "rules"]
 

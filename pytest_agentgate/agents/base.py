@@ -2,104 +2,131 @@
 
 import copy
 import inspect
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pytest_agentgate.agents.calls import UserCode
+from pytest_agentgate.agents.conversation import Conversation, Reply, Turn, only_run, only_turn
+from pytest_agentgate.agents.held_open import held_open
+from pytest_agentgate.agents.recorder import Recorder, recording
+from pytest_agentgate.agents.script import Script, read_script
+from pytest_agentgate.agents.simulated_user import next_message
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.judge.client import JudgeClient
-from pytest_agentgate.judge.config import Judge
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
+
+Ask = Callable[[Turn], Awaitable[Reply]]
 
 
 @dataclass(frozen=True, slots=True)
 class AgentServices:
-    """What the engine lends an agent."""
+    """What the engine lends an agent for one trial."""
 
     user_code: UserCode
     to_run: Callable[[Any], Run]
-    # The shared client of a model, with its limits, budget and cache.
-    client: Callable[[Judge], JudgeClient]
+    # The suite's judge, with its limits and budget. It plays the simulated user.
+    judge: JudgeClient | None = None
+    trial: int = 0
 
 
 class Agent(ABC):
     @abstractmethod
+    def session(self, case: Case, services: AgentServices) -> AbstractAsyncContextManager[Ask]:
+        """Lasts for all the turns of one trial."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `UsageError` if no call could succeed."""
+
     async def run(self, case: Case, services: AgentServices) -> Run:
         """One independent trial. Raises `Raised` or `CallError` where there is no run."""
+        script = read_script(case)
+        async with self.session(case, services) as ask:
+            if script:
+                return await _converse(ask, script, services)
+            reply = await ask(only_turn(case.input))
+            return only_run(reply, services.to_run(reply.value))
+
+
+async def _converse(ask: Ask, script: Script, services: AgentServices) -> Run:
+    earlier = services.to_run(script.history).steps if script.history else []
+    conversation = Conversation(script.history, earlier)
+
+    async def exchange(message: Any) -> None:
+        reply = await ask(conversation.say(message))
+        conversation.hear(reply, services.to_run(reply.value))
+
+    for message in script.turns:
+        await exchange(message)
+    while script.user and conversation.turns < script.user.max_turns:
+        if services.judge is None:
+            raise UsageError("a simulated user is played by the judge's model; configure a judge")
+        message = await next_message(
+            services.judge, script.user, conversation.spoken, services.trial, conversation.id
+        )
+        if message is None:
+            break
+        await exchange(message)
+    return conversation.run()
 
 
 @dataclass(frozen=True)
 class CallableAgent(Agent):
     function: Callable[[Any], Any]
 
-    async def run(self, case: Case, services: AgentServices) -> Run:
-        answer = await services.user_code.call(_ask, self.function, case)
-        return services.to_run(answer)
+    @asynccontextmanager
+    async def session(self, case: Case, services: AgentServices) -> AsyncIterator[Ask]:
+        with recording() as recorder:
+            call = partial(services.user_code.call, self.function)
+            yield partial(_ask, call, recorder, history=True)
 
 
 @dataclass(frozen=True)
 class PerCaseAgent(Agent):
     open: Callable[[Case], Any]
+    history: bool
 
-    async def run(self, case: Case, services: AgentServices) -> Run:
-        return services.to_run(await services.user_code.call(self._once, case))
-
-    def _once(self, case: Case) -> Any:
-        """A sync set-up, call and clean-up share one thread, as a database connection needs."""
-        manager = self.open(case)
-        if isinstance(manager, AbstractAsyncContextManager):
-            return _within_async(manager, case)
-        function = manager.__enter__()
-        if inspect.iscoroutinefunction(function):
-            return _within_async(_already_entered(manager, function), case)
-        with _exiting(manager):
-            return _ask(function, case)
+    @asynccontextmanager
+    async def session(self, case: Case, services: AgentServices) -> AsyncIterator[Ask]:
+        with recording() as recorder:
+            async with held_open(partial(self.open, case), services.user_code) as call:
+                # The set-up's own calls, which may fill a database, are not the agent's.
+                recorder.take()
+                yield partial(_ask, call, recorder, history=self.history)
 
 
-@contextmanager
-def _exiting(manager: Any) -> Generator[None]:
-    try:
-        yield
-    except BaseException as error:
-        manager.__exit__(type(error), error, error.__traceback__)
-        raise
-    manager.__exit__(None, None, None)
-
-
-@asynccontextmanager
-async def _already_entered(manager: Any, function: Any) -> Any:
-    with _exiting(manager):
-        yield function
-
-
-async def _within_async(manager: Any, case: Case) -> Any:
-    async with manager as function:
-        answer = _ask(function, case)
-        return await answer if inspect.isawaitable(answer) else answer
-
-
-def _ask(function: Callable[[Any], Any], case: Case) -> Any:
+async def _ask(
+    call: Callable[[Any], Awaitable[Any]], recorder: Recorder, turn: Turn, *, history: bool
+) -> Reply:
+    given = turn.messages if history and turn.in_conversation else turn.input
     # An agent that appends to a message list must not change the next trial's input.
-    own = copy.deepcopy(case.input) if isinstance(case.input, list | dict) else case.input
-    return function(own)
+    own = copy.deepcopy(given) if isinstance(given, list | dict) else given
+    started = time.perf_counter()
+    answer = await call(own)
+    return Reply(answer, time.perf_counter() - started, recorder.take(), recorder.stray)
 
 
-def per_case(open: Callable[[Case], Any]) -> Agent:
+def per_case(open: Callable[[Case], Any], *, history: bool = False) -> Agent:
     """An agent with fresh state for each trial, which still runs concurrently.
 
     `open(case)` is a generator or a context manager, sync or async, that yields the callable.
+    In a conversation it gets the newest message or, with `history`, the list of all so far.
     """
     if inspect.isasyncgenfunction(open):
-        return PerCaseAgent(asynccontextmanager(open))
-    return PerCaseAgent(contextmanager(open) if inspect.isgeneratorfunction(open) else open)
+        open = asynccontextmanager(open)
+    elif inspect.isgeneratorfunction(open):
+        open = contextmanager(open)
+    return PerCaseAgent(open, history)
 
 
 def as_agent(value: Any) -> Agent:
     if isinstance(value, Agent):
+        value.check()
         return value
     if not callable(value):
         raise UsageError(

@@ -99,6 +99,38 @@ async def _cancel_others(patience: float) -> None:
         await asyncio.wait(others, timeout=patience)
 
 
+class Deadline:
+    """The time that one call may take. Passing it is a `CallError`."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._timer: asyncio.Timeout | None = None
+
+    async def __aenter__(self) -> None:
+        self._timer = await asyncio.timeout(self._seconds).__aenter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        timer, self._timer = self._timer, None
+        assert timer
+        try:
+            await timer.__aexit__(*error)
+        except TimeoutError:
+            raise CallError(
+                f"no answer within {self._seconds:g} s; --gate-agent-timeout sets this deadline"
+            ) from None
+
+    def pause(self) -> bool:
+        """Stop the clock, and say whether that was in time."""
+        if self._timer is None or self._timer.expired():
+            return False
+        self._timer.reschedule(None)
+        return True
+
+    def restart(self) -> None:
+        if self.pause() and self._timer and self._seconds is not None:
+            self._timer.reschedule(asyncio.get_running_loop().time() + self._seconds)
+
+
 class UserCode:
     """Calls a function on a thread, and awaits what it returns on a loop kept for users' code.
 
@@ -112,11 +144,15 @@ class UserCode:
         # Each is done once its call has really ended, which cancelling alone does not mean.
         self._running: set[Future[Any]] = set()
 
-    async def call(self, function: Callable[..., Any], *args: Any) -> Any:
-        deadline = asyncio.timeout(self._timeout)
+    def deadline(self) -> Deadline:
+        return Deadline(self._timeout)
+
+    async def call(
+        self, function: Callable[..., Any], *args: Any, deadline: Deadline | None = None
+    ) -> Any:
         ended: Future[Any] | None = None
         try:
-            async with deadline:
+            async with deadline or self.deadline():
                 if inspect.iscoroutinefunction(function):
                     value = call_here(function, *args)
                 else:
@@ -126,11 +162,9 @@ class UserCode:
                     ended = self._track(Future())
                     value = await asyncio.wrap_future(self._loop.submit(_awaited(value, ended)))
                 return value
-        except TimeoutError:
+        except CallError:
             self._running.discard(ended)
-            raise CallError(
-                f"no answer within {self._timeout:g} s; --gate-agent-timeout sets this deadline"
-            ) from None
+            raise
 
     def _track(self, ended: Future[T]) -> Future[T]:
         self._running.add(ended)

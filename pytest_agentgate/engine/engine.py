@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, wait
@@ -78,7 +77,6 @@ class Engine:
         self._extensions = extensions or Extensions()
         self._loop = BackgroundLoop("agentgate-engine")
         self._user_code = UserCode(settings.agent_timeout if deadlines else None)
-        self._services = AgentServices(self._user_code, self.to_run, self.client)
         self._agent_slots = asyncio.Semaphore(agents)
         self._pair_judge_slots = asyncio.Semaphore(self._judge_limit)
         self._clients: list[JudgeClient] = []
@@ -195,7 +193,7 @@ class Engine:
         """The agent's run: from the recording, from the cache if asked for, or from a call."""
         settings, case = self.settings, job.case
         if not (self.tape or settings.record or settings.cache_agent):
-            return await self._call_agent(job)
+            return await self._call_agent(job, trial)
         asked = (case.input, case.get("turns"), case.get("user"))
         key = digest(job.suite.name, case.id, asked, trial, length=32)
         cache = self.cache if settings.cache_agent else None
@@ -207,23 +205,22 @@ class Engine:
         elif cache and (text := cache.get(cache_key)):
             run = load(Run, json.loads(text), "the cache")
         else:
-            run = await self._call_agent(job)
+            run = await self._call_agent(job, trial)
             if cache:
                 cache.put(cache_key, f"agent {settings.agent_version}", safe_json(run))
         if settings.record:
             job.tab.tape[key] = plain(run)
         return run
 
-    async def _call_agent(self, job: Job) -> Run:
+    async def _call_agent(self, job: Job, trial: int) -> Run:
         assert job.agent
         async with self._agent_slots:
             self.meter.check(Usage())
             self.meter.charge(Usage(agent_calls=1))
-            started = time.perf_counter()
-            run = await job.agent.run(job.case, self._services)
-            elapsed = time.perf_counter() - started
+            services = AgentServices(self._user_code, self.to_run, job.judge, trial)
+            run = await job.agent.run(job.case, services)
         self.meter.charge(Usage(agent_tokens=run.tokens or 0))
-        return replace(run, latency=round(elapsed, 4)) if run.latency is None else run
+        return run
 
 
 async def _call_inline(function: Callable[..., Any], *args: Any) -> Any:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pytest_agentgate.agents.script import simulates_user
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.heap import building
 from pytest_agentgate.common.imports import import_object
@@ -59,7 +60,8 @@ class Suite:
 
     @cached_property
     def needs_judge(self) -> bool:
-        return any(loaded.needs_judge for loaded in self.rubrics)
+        simulates = self.needs_agent and any(simulates_user(c) for c in self.cases if not c.skip)
+        return simulates or any(loaded.needs_judge for loaded in self.rubrics)
 
     @cached_property
     def waits(self) -> bool:

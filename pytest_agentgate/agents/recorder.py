@@ -1,0 +1,159 @@
+"""Collects what `@tool` and `retrieved` report during one trial."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from pytest_agentgate.agents.tools import current, listening
+from pytest_agentgate.common.jsonio import as_text, plain
+from pytest_agentgate.inputs.transcripts.steps import settle
+from pytest_agentgate.model.run import Step, ToolCall
+
+T = TypeVar("T")
+_UNFINISHED = "the call had not ended when the agent answered"
+_enclosing: ContextVar[ToolCall | None] = ContextVar("agentgate_enclosing_call", default=None)
+
+
+class Recorder:
+    def __init__(self) -> None:
+        # A tool that was called meanwhile on a thread which belongs to no trial.
+        self.stray: str | None = None
+        self._steps: list[Step] = []
+        self._lock = threading.Lock()
+        self._turn = 0
+        # Whether every call of this turn is still in flight, so that one more is parallel to all.
+        self._turn_is_open = False
+
+    def begin(
+        self, name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+    ) -> ToolCall:
+        call = ToolCall(name, _snapshot(_named(function, args, kwargs)), error=_UNFINISHED)
+        enclosing = _enclosing.get()
+        with self._lock:
+            if not self._turn_is_open or (enclosing and enclosing.turn == self._turn):
+                self._turn += 1
+            self._turn_is_open = True
+            call.turn = self._turn
+            self._steps.append(Step("tool", call=call))
+        return call
+
+    @contextlib.contextmanager
+    def within(self, call: ToolCall) -> Iterator[None]:
+        token = _enclosing.set(call)
+        try:
+            yield
+        except BaseException as error:
+            self._close(call)
+            call.error = f"{type(error).__name__}: {error}".removesuffix(": ")
+            raise
+        finally:
+            _enclosing.reset(token)
+
+    def end(self, call: ToolCall, result: T) -> T:
+        self._close(call)
+        call.error = None
+        settle(call, _snapshot(result), None)
+        return result
+
+    async def awaited(self, call: ToolCall, work: Awaitable[T]) -> T:
+        with self.within(call):
+            return self.end(call, await work)
+
+    def document(self, text: Any, **facts: Any) -> None:
+        meta = plain(_snapshot({name: v for name, v in facts.items() if v is not None}))
+        with self._lock:
+            self._steps.append(Step("context", as_text(_snapshot(text)), meta=meta or None))
+
+    def take(self) -> list[Step]:
+        """The steps since the last time."""
+        with self._lock:
+            steps, self._steps = self._steps, []
+            self._turn_is_open = False
+        return steps
+
+    def _close(self, call: ToolCall) -> None:
+        with self._lock:
+            self._turn_is_open &= call.turn != self._turn
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[Recorder]:
+    """Records what this task does, and the tasks, calls and pool jobs that it starts."""
+    _follow_into_pools()
+    recorder = Recorder()
+    token = current.set(recorder)
+    listening.add(recorder)
+    try:
+        yield recorder
+    finally:
+        listening.discard(recorder)
+        current.reset(token)
+
+
+@functools.cache
+def _follow_into_pools() -> None:
+    """A pool's threads inherit no context, and an unseen call would pass `tool_not_called`."""
+    submit = ThreadPoolExecutor.submit
+
+    @functools.wraps(submit)
+    def following(pool: Any, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        if recorder := current.get():
+            job = functools.partial(_for_trial, recorder, _enclosing.get(), job)
+        return submit(pool, job, *args, **kwargs)
+
+    ThreadPoolExecutor.submit = following  # type: ignore[method-assign, assignment]
+
+
+def _for_trial(
+    recorder: Recorder, call: ToolCall | None, job: Callable[..., T], /, *args: Any, **kwargs: Any
+) -> T:
+    tokens = current.set(recorder), _enclosing.set(call)
+    try:
+        return job(*args, **kwargs)
+    finally:
+        current.reset(tokens[0])
+        _enclosing.reset(tokens[1])
+
+
+def _named(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that were passed, by name, even where they do not fit the signature."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    named = dict(zip(names, args, strict=False))
+    if names[:1] in (["self"], ["cls"]):
+        named.pop(names[0], None)
+    if rest := args[len(names) :]:
+        named[next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")] = list(rest)
+    return named | kwargs
+
+
+def _snapshot(value: Any) -> Any:
+    """The value as it is now, since the agent may change it later. It never breaks the call."""
+    try:
+        return _copied(value)
+    except Exception:
+        return object.__repr__(value)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, list) or type(value) is tuple:
+        return [_copied(item) for item in value]
+    if isinstance(value, Iterator):
+        # Storing it would use it up.
+        return repr(value)
+    if isinstance(value, set) or dataclasses.is_dataclass(value) or hasattr(value, "model_dump"):
+        with contextlib.suppress(Exception):
+            return copy.deepcopy(value)
+    return value
