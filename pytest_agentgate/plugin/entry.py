@@ -1,5 +1,6 @@
 """The entry point. Every pytest run loads it, so it imports next to nothing."""
 
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -34,3 +35,14 @@ def pytest_configure(config: pytest.Config) -> None:
             activate(config)
     else:
         config.pluginmanager.register(markers.SkipGated(), "agentgate-skip")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix not in (".yaml", ".yml"):
+        return None
+    asked_for = parent.config.getoption("agent_gate") and parent.session.isinitpath(file_path)
+    if not (asked_for or file_path.name.startswith("gate_")):
+        return None
+    from pytest_agentgate.plugin.suite_files import SuiteModule
+
+    return SuiteModule.from_parent(parent, path=file_path)
