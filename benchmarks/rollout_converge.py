@@ -16,6 +16,7 @@ from pytest_agentgate.rollout.plan import Plan
 # Items, days, the share of winners and of losers, and the size of their effect.
 SCENARIOS = {
     "usual": (1000, 14, 0.15, 0.15, 0.3),
+    "large effect": (1000, 14, 0.15, 0.15, 0.5),
     "small effect": (1000, 14, 0.15, 0.15, 0.2),
     "rare winners": (2000, 14, 0.03, 0.0, 0.3),
     "few items": (60, 14, 0.2, 0.1, 0.3),

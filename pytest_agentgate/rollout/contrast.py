@@ -30,7 +30,7 @@ class Contrast:
 
     @cached_property
     def z(self) -> Floats:
-        return divide(self.estimate, self._cautious_error())
+        return divide(self.estimate, self._cautious_error)
 
     def critical(self, alpha: float) -> Floats:
         """How far `z` must go, one way, at each look."""
@@ -46,47 +46,44 @@ class Contrast:
 
     def lifts(self, below: float, above: float) -> list[Lift]:
         """`below` and `above` are the chances that a bound ever leaves the truth on that side."""
-        down, up = self.critical(below), self.critical(above)
+        down, up = -self.critical(below), self.critical(above)
+        estimate, error = self.estimate, self._cautious_error
+        share = divide(estimate, abs(self.levels.mean[:, self.base]))
+        columns = [estimate, estimate + down * error, estimate + up * error, self.standard_error]
+        columns += [share, self._relative_bound(down), self._relative_bound(up)]
+        rows = [list(map(known, row)) for row in np.column_stack(columns)]
+        return [Lift(row[0], row[1], row[2], row[3], Interval(*row[4:])) for row in rows]
 
-        def interval(estimate: Floats, error: Floats) -> list[list[float | None]]:
-            bounds = np.column_stack([estimate, estimate - down * error, estimate + up * error])
-            return [list(map(known, row)) for row in bounds]
+    def _relative_bound(self, critical: Floats) -> Floats:
+        """By Fieller's method, so that it holds 0 exactly when the absolute interval does."""
+        base, covariance = self.levels.mean[:, self.base], self.levels.covariance
+        variance = covariance[:, self.base, self.base]
+        shared = np.sign(base) * (covariance[:, self.bucket, self.base] - variance)
+        a = base**2 - critical**2 * variance
+        b = self.estimate * abs(base) - critical**2 * shared
+        c = self.estimate**2 - (critical * self._cautious_error) ** 2
+        # Where the base itself may be 0, there is no bound.
+        return divide(b + np.sign(critical) * np.sqrt(np.maximum(b**2 - a * c, 0)), a * (a > 0))
 
-        base = self.levels.mean[:, self.base]
-        ratio = divide(self.levels.mean[:, self.bucket], base)
-        absolute = interval(self.estimate, self._cautious_error())
-        relative = interval(
-            divide(self.estimate, abs(base)), divide(self._cautious_error(ratio), abs(base))
-        )
-        return [
-            Lift(estimate, low, high, known(error), Interval(*share))
-            for (estimate, low, high), share, error in zip(
-                absolute, relative, self.standard_error, strict=True
-            )
-        ]
-
-    def _form(self, matrix: Floats, ratio: Floats | float = 1.0) -> Floats:
+    def _form(self, matrix: Floats) -> Floats:
         a, b = self.bucket, self.base
-        return (
-            matrix[:, a, a]
-            + ratio**2 * matrix[:, b, b]
-            - ratio * (matrix[:, a, b] + matrix[:, b, a])
-        )
+        return matrix[:, a, a] + matrix[:, b, b] - matrix[:, a, b] - matrix[:, b, a]
 
-    def _cautious_error(self, ratio: Floats | float = 1.0) -> Floats:
-        """The error of `bucket - ratio * base`, by the larger of Welch's and the pooled variance.
+    @cached_property
+    def _cautious_error(self) -> Floats:
+        """By the larger of Welch's and the pooled variance.
 
         A small bucket that happens to lack the large items has a low mean and a low variance, and
         by its own variance alone would look surely worse.
         """
         a, b = self.bucket, self.base
         covariance, units = self.levels.covariance, self.levels.units
-        own, other = covariance[:, a, a], ratio**2 * covariance[:, b, b]
+        own, other = covariance[:, a, a], covariance[:, b, b]
         size = divide(units[:, a], units[:, b])
         extra = np.maximum(own * size + divide(other, size) - own - other, 0)
         # Rounding must not pass for a difference between buckets that don't vary.
         floor = 1e-14 * (self.levels.mean[:, [a, b]] ** 2).sum(axis=1)
-        error = np.sqrt(np.maximum(self._form(covariance, ratio) + extra, floor))
+        error = np.sqrt(np.maximum(self._form(covariance) + extra, floor))
         return np.where(units[:, [a, b]].min(axis=1) >= FEWEST_UNITS, error, np.nan)
 
 

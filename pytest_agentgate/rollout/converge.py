@@ -33,7 +33,7 @@ _MOST_EMPTY_DAYS = 0.3
 _MOST_ERROR = 0.15
 _LEAST_CONFIDENCE = 0.8
 # In standard errors.
-_LEAST_SIGNAL, _FADING = 1.5, -2.0
+_LEAST_SIGNAL, _PLAIN_SIGNAL, _FADING = 1.5, 3.5, -2.0
 
 
 @dataclass
@@ -154,6 +154,8 @@ def _volume(days: _Days, experiment: Experiment, rules: Convergence, metric: str
     if len(measurable):
         errors[measurable] = days.error(measurable)[0]
         most_error = max(most_error, 1.5 * float(np.quantile(errors[measurable], 0.25)))
+    # An effect that stands far out of the noise has evidence enough.
+    errors[abs(days.effect) > _PLAIN_SIGNAL * errors] = 0
 
     def outcome(count: int, zeros: int, volume: float, error: float) -> Outcome:
         if count < rules.min_days:

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import sqrt
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.special import betaincinv
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.gate.judge_quality import wilson
 from pytest_agentgate.inputs.files import read_rows
 from pytest_agentgate.rollout.experiment import CONTROL, TREATMENT
 from pytest_agentgate.rollout.results import Interval
@@ -54,24 +54,14 @@ def agreement(tested: pl.DataFrame) -> JudgeAgreement:
     both = tested.drop_nulls(["score", "score_right"])
     both = both.with_columns(preference=pl.col("score_right") - pl.col("score"))
     pairs = both.filter("clear")
-    right = int((pairs["preference"] * pairs["gain"] > 0).sum())
+    right = (pairs["preference"] * pairs["gain"] > 0).to_list()
+    accuracy = Interval(*astuple(wilson(right))) if right else Interval()
     # Where only the candidates were judged, their scores are set against their lift over control.
     alone = tested.filter(pl.col("bucket") == CONTROL).drop_nulls("score_right")
     ranked = both if 2 * len(both) >= len(alone) else alone.with_columns(preference="score_right")
     ranked = ranked.filter(pl.col("level") != 0)
     lift = ranked["gain"] / ranked["level"].abs()
-    return JudgeAgreement(
-        len(pairs), _share(right, len(pairs)), len(ranked), _spearman(ranked["preference"], lift)
-    )
-
-
-def _share(right: int, count: int) -> Interval:
-    """With Clopper and Pearson's 95% interval."""
-    if not count:
-        return Interval()
-    low = float(betaincinv(right, count - right + 1, 0.025)) if right else 0.0
-    high = float(betaincinv(right + 1, count - right, 0.975)) if right < count else 1.0
-    return Interval(right / count, low, high)
+    return JudgeAgreement(len(pairs), accuracy, len(ranked), _spearman(ranked["preference"], lift))
 
 
 def _spearman(first: pl.Series, second: pl.Series) -> Interval:

@@ -39,6 +39,19 @@ def test_items_and_not_rows_are_the_samples(agentgate, simulate, paired, items):
     assert lift["low"] < single_look.low < single_look.high < lift["high"]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("effect", [0.7, 1.02, 1.3])
+def test_the_relative_interval_tells_the_same_story(agentgate, simulate, sign, effect):
+    result = agentgate("canary", simulate(1, effect).with_columns(pl.col("gmv") * sign))
+    lift, relative = result.lift, result.lift["relative"]
+    assert relative["low"] < sign * (effect - 1) < relative["high"]
+    for end in ("low", "high"):
+        assert (relative[end] > 0) == (lift[end] > 0)
+        assert relative[end] == pytest.approx(
+            lift[end] / abs(result.levels["control"]["mean"]), abs=0.05
+        )
+
+
 def test_a_ratio_is_of_sums_with_an_error_like_the_bootstraps(agentgate, simulate):
     rows = simulate(1, 1.2, items=400).with_columns(spend=pl.col("gmv").sqrt() + 1)
     random, draws, ratios = np.random.default_rng(0), [], []

@@ -57,8 +57,10 @@ def test_no_pairs_is_not_a_success(agentgate, rows):
 
 def test_a_judge_that_always_prefers_the_treatment_is_right_half_the_time(agentgate, rows):
     judge = agentgate("pairs", rows.with_columns(score=TREATED * 1), "--score", "score").agreement
-    exact = stats.binomtest(10, 20).proportion_ci()
-    assert judge["accuracy"] == pytest.approx({"estimate": 0.5, "low": exact[0], "high": exact[1]})
+    exact = stats.binomtest(10, 20).proportion_ci(method="wilson")
+    assert judge["accuracy"] == pytest.approx(
+        {"estimate": 0.5, "low": exact[0], "high": exact[1]}, 1e-3
+    )
 
 
 @pytest.mark.parametrize("with_control", [False, True])
