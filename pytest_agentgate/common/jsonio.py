@@ -27,6 +27,9 @@ def as_text(value: Any) -> str:
     """Text as it is, nothing as the empty text, and any other value as JSON."""
     if isinstance(value, str):
         return value
+    # A dataset's `19.90` is a float that remembers how it was typed.
+    if isinstance(value, float):
+        return str(value)
     return "" if value is None else dumps(value)
 
 

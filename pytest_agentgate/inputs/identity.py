@@ -35,7 +35,7 @@ def simplified(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Numeral):
-        value = value.number
+        value = float(value)
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float) and value.is_integer():

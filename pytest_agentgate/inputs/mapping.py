@@ -7,6 +7,7 @@ from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.fields import COLUMNS, FIELDS, KIND_HINTS, Fields
 from pytest_agentgate.inputs.identity import canonical
+from pytest_agentgate.inputs.scalars import Numeral
 from pytest_agentgate.inputs.table_layout import name_key
 from pytest_agentgate.model.case import lookup
 
@@ -14,6 +15,7 @@ _ABSENT: Any = object()
 _PREFERENCE = {key: rank for rank, key in enumerate(COLUMNS)}
 # The fields that say what is asked; the other standard ones are housekeeping or stored answers.
 _QUESTION = ("input", "expected", "turns", "user", "label")
+_TEXTS = ("input", "output", "chosen", "rejected")
 _CALLS = ("toolcalls", "intermediatesteps", "steps")
 _CORE = ("input", "output", "trajectory", "turns", "user", "chosen")
 
@@ -83,6 +85,9 @@ class FieldMap:
                     self._unmatched.pop(name, None)
                     if value is not None and (type(value) is not float or value == value):
                         values[name] = value
+        for name in _TEXTS:
+            if type(values.get(name)) is Numeral:
+                values[name] = row[name] = str(values[name])
         return Mapped(row, values, shape)
 
     def question(self, mapped: Mapped, data: Mapping[Any, Any]) -> str:

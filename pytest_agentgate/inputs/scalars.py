@@ -1,9 +1,7 @@
 """What unquoted text means, in YAML and in a table's cells alike."""
 
-import operator
 import re
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 _WORDS = {
     spelling: value
@@ -21,60 +19,35 @@ _NARROW = str.maketrans("０１２３４５６７８９．％－\u2212\xa0\u202f
 _MOST_DIGITS = 15
 
 
-class Numeral(str):
+class Numeral(float):
     """A number that would not be written back as it was typed, such as `19.90` or `15%`.
 
-    It may be a price or a version, so it stays the text and works as the number beside numbers.
+    It may be a price or a version, so it is the number, and as text it is what was typed.
     """
 
-    __slots__ = ()
-    __hash__ = str.__hash__
+    __slots__ = ("_typed",)
+    __hash__ = float.__hash__
+    _typed: str
 
-    @property
-    def number(self) -> int | float:
-        text = _narrow(self)
+    def __new__(cls, typed: str) -> Self:
+        text = _narrow(typed)
         if "," in text and not _WITH_POINT.fullmatch(text):
             text = text.replace(".", "").replace(",", ".")
-        text = text.replace(",", "").replace(" ", "")
-        if text.endswith("%"):
-            return float(f"{text[:-1]}e-2")
-        return int(text) if text.lstrip("-").isdecimal() else float(text)
+        number = super().__new__(cls, text.replace(",", "").replace(" ", "").replace("%", "e-2"))
+        number._typed = typed
+        return number
 
-    def __float__(self) -> float:
-        return float(self.number)
+    def __str__(self) -> str:
+        return self._typed
 
-    def __int__(self) -> int:
-        return int(self.number)
+    def __reduce__(self) -> tuple[type["Numeral"], tuple[str]]:
+        return Numeral, (self._typed,)
 
-    def __abs__(self) -> float:
-        return abs(self.number)
+    def __eq__(self, other: object) -> bool:
+        return self._typed == other if isinstance(other, str) else float(self) == other
 
-    def __neg__(self) -> float:
-        return -self.number
-
-    def __round__(self, digits: int | None = None) -> float:
-        return round(self.number, digits)
-
-
-def _numeric(name: str, *, reflected: bool = False) -> Callable[[Numeral, Any], Any]:
-    apply = getattr(operator, f"__{name}__")
-
-    def method(self: Numeral, other: Any) -> Any:
-        mine: Any = self.number
-        if isinstance(other, Numeral) and name not in ("eq", "ne"):
-            other = other.number
-        elif isinstance(other, str):
-            mine, other = str(self), str.__str__(other)
-        return apply(other, mine) if reflected else apply(mine, other)
-
-    return method
-
-
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(Numeral, f"__{_name}__", _numeric(_name))
-for _name in ("add", "sub", "mul", "truediv", "floordiv"):
-    setattr(Numeral, f"__{_name}__", _numeric(_name))
-    setattr(Numeral, f"__r{_name}__", _numeric(_name, reflected=True))
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 def scalar(text: str) -> Any:
@@ -85,7 +58,7 @@ def scalar(text: str) -> Any:
     if match is None:
         return text
     if match.lastindex is None and len(text.lstrip("-")) > _MOST_DIGITS:
-        return Numeral(text)
+        return text
     number = float(text) if match.lastindex else int(text)
     return number if str(number) == text else Numeral(text)
 
@@ -103,8 +76,10 @@ def cell_value(text: str, separator: str | None = None) -> Any:
     value = scalar(bare)
     if value is not bare:
         return value
-    if len(bare) < 30 and (
-        _WITH_POINT.fullmatch(shown := _narrow(bare)) or _WITH_COMMA.fullmatch(shown)
+    if (
+        sum(map(str.isdigit, bare[:30])) <= _MOST_DIGITS
+        and len(bare) < 30
+        and (_WITH_POINT.fullmatch(shown := _narrow(bare)) or _WITH_COMMA.fullmatch(shown))
     ):
         return Numeral(bare)
     return text

@@ -67,6 +67,8 @@ class Run:
     latency: float | None
     tokens: int | None
     model: str | None
+    # Why the agent broke off, where a trace says that it did.
+    error: str | None = None
 
     def __init__(
         self,
@@ -78,6 +80,7 @@ class Run:
         latency: float | None = None,
         tokens: int | None = None,
         model: str | None = None,
+        error: str | None = None,
     ) -> None:
         self.output = output
         self.steps = [*steps, *(Step("tool", call=call) for call in tool_calls)]
@@ -85,6 +88,7 @@ class Run:
         self.latency = latency
         self.tokens = tokens
         self.model = model
+        self.error = error
         if (text := self.text) and self.output_step is None:
             self.steps.append(Step("assistant", text))
         for number, step in enumerate(self.steps, 1):

@@ -279,8 +279,8 @@ def test_a_nested_agent_does_not_speak_for_a_run_that_crashed(parent):
     nested = [agent(5, parent, 3, 6, "billing"), chat(6, 5, 4, [ASK | {"content": "A1?"}], DONE)]
     run = to_run([crashed, chat(3, 2, 1, [ASK], REQUEST), tool(4, 2, 2, 6), *nested])
     assert run.output is None
-    assert [step.agent for step in run.steps] == [None, None, "billing", "billing", None]
-    assert run.steps[-1].text == "The run failed: out of time"
+    assert [step.agent for step in run.steps] == [None, None, "billing", "billing"]
+    assert run.error == "out of time"
 
 
 def test_tool_spans_alone_give_turns_and_errors():

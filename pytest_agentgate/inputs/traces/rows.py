@@ -78,17 +78,19 @@ def _run(nodes: list[Node]) -> Run:
     if "final_result" in nodes[0].span["attributes"]:
         # pydantic-ai takes a structured output through a tool that never runs.
         steps = [s for s in steps if not (s.call and s.call.name.startswith("final_result"))]
-    if (
-        any(map(_has_content, steps))
-        and (error := nodes[0].span["error"])
-        and nodes[0].kind != "tool"
-    ):
-        steps.append(Step("system", f"The run failed: {error}"))
+    crashed = any(map(_has_content, steps)) and nodes[0].kind != "tool"
+    error = (crashed and nodes[0].span["error"]) or None
     duration = max(node.span["end"] for node in nodes) - nodes[0].span["start"]
     tokens = conventions.tokens(nodes[0].span) if timeline.tokens is None else timeline.tokens
     model = timeline.model or conventions.model_name(nodes[0].span) or None
     return Run(
-        output, steps, input=asked, latency=duration / 1e9 or None, tokens=tokens, model=model
+        output,
+        steps,
+        input=asked,
+        latency=duration / 1e9 or None,
+        tokens=tokens,
+        model=model,
+        error=error,
     )
 
 

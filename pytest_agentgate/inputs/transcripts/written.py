@@ -40,7 +40,9 @@ def stored_run(data: Fields) -> Run | None:
         return None
     if not steps and "output" not in data:
         return None
-    return _with_facts(Run(data.get("output"), map(_stored_step, map(fields, steps))), data)
+    error = word(data, "error") or None
+    run = Run(data.get("output"), map(_stored_step, map(fields, steps)), error=error)
+    return _with_facts(run, data)
 
 
 def _stored_step(data: Fields) -> Step:
