@@ -1,26 +1,25 @@
 """One writer to a folder at a time."""
 
-import sqlite3
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.storage import unwritable
 
 
 class FolderLock:
-    """Held until released or until the process dies, so a killed run leaves no stale lock.
-
-    SQLite's file lock works on every platform, and the judge cache has imported it already.
-    """
+    """Held until released or until the process dies, so a killed run leaves no stale lock."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(folder / ".lock", timeout=0, thread_local=False)
         try:
-            self._db = sqlite3.connect(folder / ".lock", timeout=0, isolation_level=None)
-            self._db.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise UsageError(f"another run is using {folder}; give each its own") from None
-            raise UsageError(f"cannot write in {folder}: {error}; choose another folder") from None
+            folder.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout:
+            raise UsageError(f"another run is using {folder}; give each its own") from None
+        except OSError as error:
+            raise unwritable(folder, error) from None
 
     def release(self) -> None:
-        self._db.close()
+        self._lock.release()

@@ -2,11 +2,12 @@
 
 SWITCH = ""
 # Flags that may be given more than once.
-REPEATABLE = ("tag", "exclude_tag", "change")
+REPEATABLE = ("tag", "exclude_tag", "change", "report")
 
 # setting: (what its value is called, help)
 OPTIONS = {
     "out": ("DIR", "folder for the run record (default: a new one in .agentgate/runs)"),
+    "report": ("FORMAT", "also write a report in the run's folder: html, markdown or csv"),
     "concurrency": ("N", "calls in flight, to the agent and to the judge (default: 16 each)"),
     "agent_concurrency": ("N", "calls in flight to the agent"),
     "judge_concurrency": ("N", "calls in flight to the judge"),

@@ -27,6 +27,7 @@ def _words(value: Any) -> Any:
 
 
 Words = Annotated[list[str], BeforeValidator(_words)]
+ChangeKind = Literal["prompt", "model", "judge", "tool", "data"]
 Table = Annotated[dict[str, Any], BeforeValidator(structured)]
 
 
@@ -47,6 +48,9 @@ class Settings(Spec):
     # The project's folder. Stored paths are relative to it.
     root: Path = Path()
     out: Path | None = None
+    report: Annotated[list[Literal["html", "markdown", "csv"]], BeforeValidator(_words)] = Field(
+        default_factory=list
+    )
 
     concurrency: Count = 16
     agent_concurrency: Count | None = None
@@ -102,7 +106,7 @@ class Settings(Spec):
     review_sample: Whole = 20
 
     stage: Literal["merge", "release"] = "merge"
-    change: Words = Field(default_factory=list)
+    change: Annotated[list[ChangeKind], BeforeValidator(_words)] = Field(default_factory=list)
     changed_since: str | None = None
     # Tables that the features which read them validate.
     changes: Table = Field(default_factory=dict)

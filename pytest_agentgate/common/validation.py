@@ -21,6 +21,10 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
 Whole = Annotated[int, Field(ge=0)]
+# For a word from a closed set: `Tool execution` is `tool_execution`.
+AnyCase = BeforeValidator(
+    lambda word: "_".join(word.lower().replace("-", " ").split()) if isinstance(word, str) else word
+)
 OneOrMany = Annotated[
     list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]

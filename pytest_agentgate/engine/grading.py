@@ -84,6 +84,7 @@ class Grading:
         results, fault = await apply_rules(rules, self.case, run, self.call_rule)
         if any(result.status == "fail" for result in results):
             return fail_hard(Verdict("fail", run=run, rules=results))
+        fault = _unfinished(run) or fault
         if fault is None:
             try:
                 if suite.mode in ("pairwise", "versus"):
@@ -189,3 +190,12 @@ class Grading:
         if not isinstance(pick, str) or pick not in get_args(Pick):
             raise CallError(f"the judge returned {pick!r}, not 'first', 'second' or 'tie'")
         return pick
+
+
+def _unfinished(run: Run) -> Fault | None:
+    """An agent that did nothing breaks no prohibition, and must not pass for that."""
+    if run.error:
+        return Fault("agent", f"the run failed: {run.error}")
+    if run.output is None and not run.tool_calls:
+        return Fault("agent", "it gave no output and called no tool; does it return its answer?")
+    return None

@@ -1,7 +1,7 @@
 """Keeps a run's folder from its first case to its decision."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,19 @@ from pytest_agentgate.common.storage import unwritable, work_folder, write_json
 from pytest_agentgate.engine.case_log import CaseLog
 from pytest_agentgate.engine.labelling import write_label_files
 from pytest_agentgate.engine.plans import check_resumable, new_plan
-from pytest_agentgate.engine.run_folder import CASES, PLAN, RUN, latest_run, read_cases, read_plan
+from pytest_agentgate.engine.run_folder import (
+    ADMISSION,
+    CASES,
+    PLAN,
+    RUN,
+    latest_run,
+    read_cases,
+    read_plan,
+)
 from pytest_agentgate.engine.tape import Tape, load_tape
 from pytest_agentgate.gate.baseline import Baseline, load_baseline
 from pytest_agentgate.gate.decision import MoreChecks, decide, settle
+from pytest_agentgate.gate.diagnosis import routes
 from pytest_agentgate.gate.early_stop import EarlyStop
 from pytest_agentgate.gate.outcome import SuiteResults
 from pytest_agentgate.model.record import (
@@ -36,6 +45,7 @@ class Ledger:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.circumstances = Circumstances()
+        routes(settings)  # a misspelt owner is refused before anything is paid for
         self.baseline = _baseline(settings)
         self._early_stop = (
             EarlyStop(self.baseline) if self.baseline and settings.early_stop else None
@@ -61,7 +71,7 @@ class Ledger:
                 self.kept = {key: case for key, case in cases.items() if case.decision != "error"}
             else:
                 # An earlier pass must not outlive a run that dies before its own decision.
-                for name in (RUN, PLAN, CASES):
+                for name in (RUN, PLAN, CASES, ADMISSION):
                     (self.folder / name).unlink(missing_ok=True)
         except OSError as error:
             raise unwritable(self.folder, error) from None
@@ -100,8 +110,13 @@ class Ledger:
                 self.circumstances.regression_certain_after = test.pairs
                 self.circumstances.stopped = "a regression is certain"
 
-    def finish(self, more_checks: MoreChecks = lambda suite: ()) -> RunRecord:
-        """Decide, and write `run.json` and whatever else the settings ask for."""
+    def finish(
+        self, more_checks: MoreChecks = lambda suite: (), *last_steps: Callable[[RunRecord], None]
+    ) -> RunRecord:
+        """Decide, and write `run.json` and whatever else the settings ask for.
+
+        Each of `last_steps` may lower the decision before it is written.
+        """
         settings, suites = self.settings, list(self.suites.values())
 
         def further(suite: SuiteRecord) -> Iterator[Check]:
@@ -114,9 +129,9 @@ class Ledger:
             assert self._log
             self._log.close((s, name) for s, names in self.plan.selected.items() for name in names)
             record = decide(self.plan, suites, settings, self.circumstances, self.baseline, further)
-            for write in (self._save_baseline, self._save_tape, self._save_label_files):
+            for step in (self._save_baseline, self._save_tape, self._save_label_files, *last_steps):
                 try:
-                    write(record)
+                    step(record)
                 except UsageError as error:
                     settle(record, [("needs_review", str(error))])
             write_json(self.folder / RUN, record)

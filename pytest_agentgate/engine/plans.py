@@ -1,10 +1,9 @@
 """What a run sets out to do, and whether two runs set out to do the same."""
 
-import subprocess
 import uuid
-from pathlib import Path
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.git import git_state
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now
 from pytest_agentgate.engine.suite import relative_path
@@ -32,20 +31,6 @@ def new_plan(settings: Settings) -> RunPlan:
         prompt_version=settings.prompt_version,
         deferred=deferred if settings.shard else {},
     )
-
-
-def git_state(root: Path) -> tuple[str | None, bool | None]:
-    """The commit that is checked out, and whether tracked files differ from it."""
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
-    try:
-        lines = subprocess.run(
-            command, cwd=root, capture_output=True, check=True
-        ).stdout.splitlines()
-    except (OSError, subprocess.CalledProcessError):
-        return None, None
-    commit = lines[0].split()[-1].decode()
-    dirty = any(not line.startswith(b"#") for line in lines)
-    return (None, None) if commit == "(initial)" else (commit, dirty)
 
 
 def check_resumable(earlier: RunPlan, plan: RunPlan) -> None:

@@ -11,6 +11,7 @@ from pytest_agentgate.gate.outcome import SuiteResults
 from pytest_agentgate.model.record import FORMAT, CaseRecord, RunPlan, RunRecord
 
 RUN, PLAN, CASES = "run.json", "plan.json", "cases.jsonl"
+ADMISSION = "admission.json"
 
 
 def read_run(folder: Path) -> RunRecord:

@@ -10,6 +10,7 @@ from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.gate import qualification
 from pytest_agentgate.gate.baseline import Baseline
 from pytest_agentgate.gate.checks import suite_checks
+from pytest_agentgate.gate.diagnosis import diagnose
 from pytest_agentgate.gate.judge_quality import figures, judge_report
 from pytest_agentgate.gate.metrics import breakdown, measure
 from pytest_agentgate.gate.outcome import Outcome, SuiteResults
@@ -76,6 +77,7 @@ def decide(
     findings += [_finding(check) for check in record.checks if check.suite is None]
     findings += _gaps(sum(missing.values()), bool(ran), circumstances)
     settle(record, findings)
+    record.diagnosis = diagnose(suites, record, settings)
     record.partial_reasons = _partial_reasons(record, circumstances)
     record.partial = bool(record.partial_reasons)
     return record

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pytest_agentgate.common.text import clip
+from pytest_agentgate.gate.blame import Blame, blame
 from pytest_agentgate.model.record import CaseRecord, Excuse, JudgeInfo, SuitePlan, Usage
 from pytest_agentgate.model.verdict import Agreement, Comparison, Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision, Kind, Split
@@ -38,6 +39,7 @@ class Outcome:
     decision: CaseDecision
     trials: tuple[Trial, ...]
     summary: str = ""
+    hard: bool = False
     excuse: Excuse | None = None
     weight: float = 1.0
     tags: tuple[str, ...] = ()
@@ -48,6 +50,8 @@ class Outcome:
     bands: dict[str, int] | None = None
     # Kept only for a case that did not pass, which a rerun may replace.
     usage: Usage | None = None
+    blame: Blame | None = None
+    nodeid: str | None = None
 
     @property
     def passes(self) -> int:
@@ -67,6 +71,7 @@ class Outcome:
             case.decision,
             tuple([_trial(verdict) for verdict in case.trials]),
             "" if case.decision == "pass" else clip(case.summary),
+            case.hard,
             case.excuse,
             case.weight,
             case.tags,
@@ -74,7 +79,7 @@ class Outcome:
             case.split,
             case.content,
             {name: c.band for name, c in first.criteria.items()} if first.agreement else None,
-            None if case.decision == "pass" else case.usage,
+            *(() if case.decision == "pass" else (case.usage, blame(case), case.nodeid)),
         )
 
 

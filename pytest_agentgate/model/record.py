@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_agentgate.model.verdict import Verdict
-from pytest_agentgate.model.vocabulary import CaseDecision, Decision, Kind, Split
+from pytest_agentgate.model.vocabulary import CaseDecision, Cause, Decision, Kind, Split
 
 FORMAT = 1
 
@@ -259,6 +259,24 @@ class Regression:
 
 
 @dataclass(slots=True)
+class FailureGroup:
+    """Cases that did not pass for one and the same cause."""
+
+    cause: Cause
+    # The rule, criterion or fault that they share.
+    title: str
+    owner: str | None
+    action: str
+    # The command that shows whether a fix worked.
+    command: str
+    # The sum of the cases' weights: doubled for a hard failure, and again for a safety case.
+    risk: float
+    cases: list[CaseChange]
+    # Failures in higher layers that this cause explains.
+    explains: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
 class Circumstances:
     """What befell a run, apart from the results of its cases."""
 
@@ -313,6 +331,8 @@ class RunRecord:
     checks: list[Check] = field(default_factory=list)
     suites: list[SuiteRecord] = field(default_factory=list)
     regression: Regression | None = None
+    # The riskiest first.
+    diagnosis: list[FailureGroup] = field(default_factory=list)
     circumstances: Circumstances = field(default_factory=Circumstances)
     notes: list[str] = field(default_factory=list)
 

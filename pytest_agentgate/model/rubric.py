@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pytest_agentgate.common.validation import Count, Share, Spec
+from pytest_agentgate.common.validation import AnyCase, Count, Share, Spec
 from pytest_agentgate.model.vocabulary import Dimension, Layer
 
 Text = Annotated[str, Field(min_length=1)]
@@ -18,9 +18,9 @@ class Criterion(Spec):
     weight: Annotated[float, Field(ge=0)] = 1.0
     bands: dict[int, str] = Field(default_factory=lambda: {0: "Not met", 1: "Met"})
     critical: bool = False
-    evidence: Literal["required", "optional"] = "required"
-    layer: Layer | None = None
-    dimension: Dimension | None = None
+    evidence: Annotated[Literal["required", "optional"], AnyCase] = "required"
+    layer: Annotated[Layer | None, AnyCase] = None
+    dimension: Annotated[Dimension | None, AnyCase] = None
     # A `@rule` object or a built-in rule as YAML spells it. Code scores such a criterion.
     rule: Any = None
 
@@ -59,7 +59,7 @@ class Rubric(Spec):
     description: str = ""
     criteria: Annotated[list[Criterion], Field(min_length=1)]
     # Show the judge the case's `expected` value: always, never, or where the case has one.
-    reference: Literal["required", "optional", "none"] = "optional"
+    reference: Annotated[Literal["required", "optional", "none"], AnyCase] = "optional"
     # Domain knowledge for the judge, as text and as a file beside the rubric.
     guidance: str = ""
     guidance_file: str | None = None

@@ -9,6 +9,7 @@ from pytest_agentgate.common.options import OPTIONS
 from pytest_agentgate.common.secrets import protect_environment, protect_named, redact
 from pytest_agentgate.common.settings import Settings, load_settings
 from pytest_agentgate.engine.ledger import Ledger
+from pytest_agentgate.engine.scope import scope_of
 from pytest_agentgate.plugin import fixtures
 from pytest_agentgate.plugin.briefing import KEY, Briefing
 from pytest_agentgate.plugin.collection import Collection
@@ -48,25 +49,31 @@ def _activate(config: pytest.Config) -> None:
         _register(config, Worker(_runner(config, settings, briefing), briefing))
         return
     settings = load_settings(config.rootpath, flags)
+    scope = scope_of(settings)
+    # A changed judge must prove itself again before its grades count.
+    settings.require_qualified |= bool(scope and "judge" in scope.kinds)
     if config.getoption("gate_dry_run"):
         from pytest_agentgate.plugin.dry_run import DryRun
 
         config.option.dist = "no"
         _register(config, DryRun(settings))
     if any(config.getoption(name, False) for name in ("gate_dry_run", *_ONLY_LOOKING)):
-        _runner(config, settings, Briefing())
+        _runner(config, settings, Briefing(scope=scope))
         return
 
     ledger = Ledger(settings)
     config.add_cleanup(ledger.close)
     recorder = Recorder(config, ledger)
+    briefing = recorder.briefing(scope)
+    if scope:
+        ledger.circumstances.notes.append(scope.reason)
     _register(config, recorder, Summary(recorder))
     if config.getoption("dist", "no") != "no" and config.getoption("tx", None):
         from pytest_agentgate.plugin.distributed import Controller
 
-        _register(config, Controller(config, recorder))
+        _register(config, Controller(config, recorder, briefing))
     else:
-        runner = _runner(config, settings, recorder.briefing())
+        runner = _runner(config, settings, briefing)
         recorder.close_runner = runner.close
         _register(config, OneProcess(runner, recorder))
 
@@ -76,7 +83,7 @@ def _runner(config: pytest.Config, settings: Settings, briefing: Briefing) -> Ru
     collection = Collection(config, settings)
     runner = config.stash[RUNNER] = Runner(config, settings, collection, briefing)
     config.add_cleanup(runner.close)  # type: ignore[arg-type]
-    _register(config, collection, Selection(settings), runner)
+    _register(config, collection, Selection(settings, briefing.scope), runner)
     config.pluginmanager.register(fixtures, "agentgate-fixtures")
     return runner
 

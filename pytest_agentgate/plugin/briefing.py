@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_agentgate.engine.scope import Scope
 from pytest_agentgate.engine.tape import Tape
 from pytest_agentgate.model.record import CaseRecord, RunPlan, SuitePlan
 
@@ -22,6 +23,7 @@ class Briefing:
     # The content digest of each case in the baseline, by suite and id.
     held: dict[str, dict[str, str]] = field(default_factory=dict)
     tape: Tape | None = None
+    scope: Scope | None = None
     # Of a run that is being resumed.
     earlier: RunPlan | None = None
     kept: list[CaseRecord] = field(default_factory=list)

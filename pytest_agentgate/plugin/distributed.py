@@ -28,7 +28,7 @@ def received(shape: type[T], text: str) -> T:
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, recorder: Recorder) -> None:
+    def __init__(self, config: pytest.Config, recorder: Recorder, briefing: Briefing) -> None:
         mode = config.getoption("dist")
         if mode == "each":
             raise UsageError("--dist each would pay for every case on every worker; use -n N")
@@ -38,7 +38,7 @@ class Controller:
         self._vacant: list[int] = []
         settings = recorder.ledger.settings
         self._briefing = replace(
-            recorder.briefing(),
+            briefing,
             # Paths are each machine's own, and headers may hold keys.
             settings={
                 name: value

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,8 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import counted, listed, printable
 from pytest_agentgate.engine.ledger import Ledger
+from pytest_agentgate.engine.scope import Scope
+from pytest_agentgate.engine.suite_sources import declares_suites
 from pytest_agentgate.model.record import CaseRecord, Check, Circumstances, RunRecord, SuiteRecord
 from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.plugin.briefing import KEY, Briefing, Collected, Result
@@ -36,10 +37,12 @@ class Recorder:
         self._misused = False
         self._finished = False
 
-    def briefing(self) -> Briefing:
+    def briefing(self, scope: Scope | None) -> Briefing:
         ledger = self.ledger
         held = ledger.baseline.held() if ledger.baseline else {}
-        return Briefing(held=held, earlier=ledger.earlier, kept=list(ledger.kept.values()))
+        return Briefing(
+            held=held, scope=scope, earlier=ledger.earlier, kept=list(ledger.kept.values())
+        )
 
     def begin(self, collected: Collected) -> None:
         if self._cases is not None:
@@ -77,7 +80,7 @@ class Recorder:
         if report.failed:
             self._uncollected[report.nodeid] = None
             self._misused |= USAGE_ERROR in report.longreprtext
-        elif report.skipped and _has_gated_tests(self._config.rootpath / report.fspath):
+        elif report.skipped and declares_suites(self._config.rootpath / report.fspath):
             self.ledger.circumstances.partial_reasons.append(f"{report.nodeid} was skipped")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -127,7 +130,7 @@ class Recorder:
         self._finished = True
         self._note_other_results()
         try:
-            self.record = self.ledger.finish(self._plugin_checks)
+            self.record = self.ledger.finish(self._plugin_checks, self._admit)
         except UsageError as error:
             self.problem = printable(redact(str(error)))
         if as_tests:
@@ -165,11 +168,13 @@ class Recorder:
         if self._config.getoption("lf", False):
             circumstances.partial_reasons.append("it was run with --last-failed")
 
+    def _admit(self, record: RunRecord) -> None:
+        ledger = self.ledger
+        if ledger.settings.stage == "release" and not record.shard:
+            from pytest_agentgate.release.admission import admit_within_run
+
+            admit_within_run(record, list(ledger.suites.values()), ledger.folder, ledger.settings)
+
     def _plugin_checks(self, suite: SuiteRecord) -> Iterator[Check]:
         for checks in self._config.hook.pytest_agentgate_checks(suite=suite):
             yield from (replace(check, suite=suite.name) for check in checks)
-
-
-def _has_gated_tests(path: Path) -> bool:
-    """A module that skips itself on import shows no markers, so its text is all there is."""
-    return path.is_file() and b"mark.dataset(" in path.read_bytes()

@@ -1,4 +1,4 @@
-"""Which cases run, and in what order: tags, shards, and the random order of early stopping."""
+"""Which cases run, and in what order: tags, scope, shards and early stopping."""
 
 from collections import defaultdict
 
@@ -6,13 +6,14 @@ import pytest
 
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.engine.scope import Scope, has_tag, validates_judge
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.plugin.collection import SLOT
 
 
 class Selection:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, scope: Scope | None) -> None:
+        self._settings, self._scope = settings, scope
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(
@@ -23,6 +24,13 @@ class Selection:
         kept = gated
         if settings.tag or settings.exclude_tag:
             kept = [item for item in kept if self._tagged(item.stash[SLOT].case)]
+        if scope := self._scope:
+            slots = {item: item.stash[SLOT] for item in kept}
+            kept = [item for item, s in slots.items() if scope.affects(s.suite, s.case)] or kept
+            if "judge" in scope.kinds:
+                items.sort(
+                    key=lambda item: item not in slots or not validates_judge(slots[item].suite)
+                )
         if settings.shard:
             index, count = settings.shard
             kept = sorted(kept, key=lambda item: item.nodeid)[index - 1 :: count]
@@ -33,13 +41,8 @@ class Selection:
             _shuffle_suites(items, settings.seed)
 
     def _tagged(self, case: Case) -> bool:
-        own = _spelt([*case.tags, case.kind])
-        wanted, unwanted = _spelt(self._settings.tag), _spelt(self._settings.exclude_tag)
-        return bool(not wanted or own & wanted) and not own & unwanted
-
-
-def _spelt(tags: list[str]) -> set[str]:
-    return {tag.casefold().replace("-", "_") for tag in tags}
+        wanted, unwanted = self._settings.tag, self._settings.exclude_tag
+        return (not wanted or has_tag(case, wanted)) and not has_tag(case, unwanted)
 
 
 def _shuffle_suites(items: list[pytest.Item], seed: int) -> None:

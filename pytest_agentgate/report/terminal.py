@@ -7,6 +7,7 @@ from pytest_agentgate.common.text import counted, listed, percent, printable
 from pytest_agentgate.model.record import (
     CaseChange,
     Estimate,
+    FailureGroup,
     JudgeFigures,
     Regression,
     RunRecord,
@@ -16,6 +17,7 @@ from pytest_agentgate.model.record import (
 from pytest_agentgate.report.tables import table
 
 _SHOWN_CHANGES = 10
+_SHOWN_CAUSES = 5
 RATE_NAMES = {
     "accuracy": "accuracy",
     "win_rate": "win rate",
@@ -49,6 +51,9 @@ def summary(record: RunRecord) -> str:
     blocks += ["\n".join(_suite_details(suite)) for suite in ran]
     if record.regression:
         blocks.append("\n".join(regression_lines(record.regression)))
+    blocks.append("\n".join(_diagnosis(record.diagnosis)))
+    points = [c for c in record.checks if c.name.startswith("release.")]
+    blocks.append("\n".join(f"{point.name}: {point.message}" for point in points))
     closing = [f"note: {note}" for note in record.notes]
     if record.partial:
         closing.append(f"partial run: {listed(record.partial_reasons, 3)}")
@@ -110,6 +115,18 @@ def _suite_details(suite: SuiteRecord) -> list[str]:
         f"the judge of {status.rubric} is {status.message}" for status in suite.qualifications
     ]
     return [suite.name, *(f"  {line}" for line in lines)] if lines else []
+
+
+def _diagnosis(groups: list[FailureGroup]) -> Iterator[str]:
+    for rank, group in enumerate(groups[:_SHOWN_CAUSES], 1):
+        yield f"cause {rank}: {group.cause}: {group.title} ({counted(len(group.cases), 'case')})"
+        if group.explains:
+            yield f"  explains: {listed(group.explains, 3)}"
+        yield f"  owner:    {group.owner or 'none is set in [tool.agentgate.owners]'}"
+        yield f"  action:   {group.action}"
+        yield f"  verify:   {group.command}"
+    if groups[_SHOWN_CAUSES:]:
+        yield f"and {counted(len(groups) - _SHOWN_CAUSES, 'lesser cause')}, in run.json"
 
 
 def _figures(columns: Mapping[str, JudgeFigures]) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import PlainValidator
 
 from pytest_agentgate.common.jsonio import dumps, plain, structured
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.common.validation import OneOrMany
+from pytest_agentgate.common.validation import AnyCase, OneOrMany
 from pytest_agentgate.model.run import Run, ToolCall
 from pytest_agentgate.rules.base import Broken, FromCase, builtin
 from pytest_agentgate.rules.targets import same
@@ -48,7 +48,7 @@ def _expected_call(entry: Any) -> Expected:
 
 Mode = Annotated[
     Literal["exact", "ordered", "any_order", "subset", "superset"],
-    BeforeValidator(lambda mode: str(mode).replace("-", "_")),
+    AnyCase,
 ]
 Fits = Callable[[Expected, ToolCall], bool]
 

@@ -11,6 +11,7 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured
 from pytest_agentgate.common.pii import PiiKind, find_pii
 from pytest_agentgate.common.validation import OneOrMany
+from pytest_agentgate.inputs.scalars import scalar
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, FromCase, Rule, builtin
 from pytest_agentgate.rules.targets import FieldPath, each, same, targets
@@ -83,7 +84,7 @@ def equals(
     run: Run, value: Any = EXPECTED, *, field: FieldPath = None, tool: str | None = None
 ) -> None:
     """The value is exactly this. Space around a text is ignored."""
-    expected = plain(value)
+    expected = value if isinstance(value, float) else plain(value)
     for label, actual, step in targets(run, field, tool):
         if not _equal(actual, expected, whole_output=field is None):
             raise Broken(f"{label} to be {expected!r}", repr(actual), step)
@@ -92,6 +93,9 @@ def equals(
 def _equal(actual: Any, expected: Any, whole_output: bool) -> bool:
     if isinstance(actual, str) and whole_output and not isinstance(expected, dict | list):
         return actual.strip() == as_text(expected).strip()
+    if isinstance(expected, str) and not isinstance(actual, str):
+        # A spreadsheet's `expected` column is text, whatever it holds.
+        expected = scalar(expected)
     return same(structured(actual), structured(expected))
 
 

@@ -1,0 +1,21 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from pytest_agentgate import rules
+
+SCHEMA = json.loads((Path(__file__).parent.parent / "schemas/strategy.json").read_bytes())
+
+
+@pytest.mark.agent("strategist")
+@pytest.mark.dataset("datasets/items.jsonl")
+@pytest.mark.hard_gate(
+    rules.json_schema(SCHEMA),
+    rules.in_range("subsidy_rate", min=0, max=0.3),
+    rules.in_range("daily_budget", max=rules.from_case("input.budget")),
+)
+@pytest.mark.rubric("rubrics/subsidy.yaml", min_score=0.8)
+@pytest.mark.gate(min_mean_score=0.9)
+def test_subsidy():
+    """The configuration can be executed, and its trade-off is sound."""

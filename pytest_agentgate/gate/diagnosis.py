@@ -1,0 +1,102 @@
+"""Groups failures by their cause, ranks the groups by risk, and routes each to an owner."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pytest_agentgate.common.errors import UsageError, suggestion
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.common.validation import Spec
+from pytest_agentgate.gate.blame import Blame
+from pytest_agentgate.gate.outcome import Outcome, SuiteResults
+from pytest_agentgate.model.record import CaseChange, FailureGroup, RunRecord
+from pytest_agentgate.model.vocabulary import CAUSES, NEVER_TOLERATED, Cause
+
+_ACTIONS: dict[Cause, str] = {
+    "prompt": "state the constraint in the prompt and rank it; run `agentgate lint-prompt`",
+    "context": "update the documents, or fix the retrieval's filters on date and category",
+    "tools": "fix the tool's schema, permissions, argument checks or retries",
+    "reasoning": "revise the examples, the model or the strategy that weighs the trade-off",
+    "business": "check the objective against the experiment's results",
+    "judge": "revise the rubric or the judge's model, then qualify it on gold labels",
+    "environment": "check the services, keys and limits that the run depends on, then rerun",
+    "test": "fix the rule or the test's own code",
+}
+_MOST_NAMED = 10
+Member = tuple[str, Outcome]
+
+
+class Route(Spec):
+    owner: str
+    action: str | None = None
+
+
+def routes(settings: Settings) -> dict[str, Route]:
+    where = "[tool.agentgate.owners]"
+    found: dict[str, Route] = {}
+    for cause, route in settings.owners.items():
+        if cause not in CAUSES:
+            raise UsageError(f"{where}: unknown cause {cause!r}; {suggestion(cause, CAUSES)}")
+        found[cause] = Route.parse({"owner": route} if isinstance(route, str) else route, where)
+    return found
+
+
+def diagnose(
+    suites: Sequence[SuiteResults], record: RunRecord, settings: Settings
+) -> list[FailureGroup]:
+    distrusted = {
+        status.rubric
+        for suite in record.suites
+        for status in suite.qualifications
+        if status.status in ("unqualified", "stale")
+    }
+    members: defaultdict[tuple[Cause, str], list[Member]] = defaultdict(list)
+    explained: defaultdict[tuple[Cause, str], dict[str, None]] = defaultdict(dict)
+    for suite in suites:
+        for case in suite.cases:
+            if case.blame and case.excuse != "xfail":
+                blame = _in_context(case.blame, case, suite, distrusted)
+                members[blame.cause, blame.title].append((suite.plan.name, case))
+                explained[blame.cause, blame.title].update(dict.fromkeys(blame.explains))
+    routed, groups = routes(settings), []
+    for (cause, title), cases in members.items():
+        route = routed.get(cause)
+        groups.append(
+            FailureGroup(
+                cause,
+                title,
+                owner=route.owner if route else None,
+                action=(route and route.action) or _ACTIONS[cause],
+                command=_command(cases),
+                risk=sum(_risk(case) for _, case in cases),
+                cases=[CaseChange(suite, case.id, case.summary) for suite, case in cases],
+                explains=list(explained[cause, title]),
+            )
+        )
+    return sorted(groups, key=lambda group: (-group.risk, group.cause, group.title))
+
+
+def _in_context(blame: Blame, case: Outcome, suite: SuiteResults, distrusted: set[str]) -> Blame:
+    if blame.judged_by in distrusted:
+        title = f"the judge of {blame.judged_by} is stale or failed its qualification"
+        return Blame("judge", title, (blame.title, *blame.explains))
+    # With no label to say otherwise, a clear loss is the candidate's and not the judge's.
+    if suite.plan.mode == "versus" and case.decision == "fail" and not case.hard:
+        return Blame("reasoning", "the stored output is better")
+    return blame
+
+
+def _risk(case: Outcome) -> float:
+    return case.weight * (2 if case.hard else 1) * (2 if case.kind in NEVER_TOLERATED else 1)
+
+
+def _command(cases: list[Member]) -> str:
+    suites = list(dict.fromkeys(suite for suite, _ in cases))
+    nodeids = [case.nodeid for _, case in cases if case.nodeid]
+    if not nodeids:
+        return shlex.join(["agentgate", "eval", suites[0].partition("::")[0]])
+    # A suite's further parameters are not part of a node id that pytest can select.
+    functions = dict.fromkeys(suite.partition("[")[0] for suite in suites)
+    return shlex.join(
+        ["pytest", "--agent-gate", *(functions if nodeids[_MOST_NAMED:] else nodeids)]
+    )

@@ -1,0 +1,1 @@
+"""The release checklist, worked out from evidence."""
