@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pytest_agentgate import rules as rules
     from pytest_agentgate.agents.base import per_case as per_case
+    from pytest_agentgate.agents.chat import ChatAgent as ChatAgent
+    from pytest_agentgate.agents.command import CommandAgent as CommandAgent
+    from pytest_agentgate.agents.http import HttpAgent as HttpAgent
     from pytest_agentgate.agents.tools import retrieved as retrieved
     from pytest_agentgate.agents.tools import tool as tool
     from pytest_agentgate.judge.config import Judge as Judge
@@ -21,7 +24,10 @@ if TYPE_CHECKING:
 # Every pytest run imports this package, so each name loads on first use.
 _HOMES = {
     "Case": "model.case",
+    "ChatAgent": "agents.chat",
     "Check": "model.record",
+    "CommandAgent": "agents.command",
+    "HttpAgent": "agents.http",
     "Judge": "judge.config",
     "Rubric": "model.rubric",
     "Run": "model.run",

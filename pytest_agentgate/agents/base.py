@@ -131,6 +131,7 @@ def as_agent(value: Any) -> Agent:
     if not callable(value):
         raise UsageError(
             f"the agent is a {type(value).__name__}, which cannot be called; "
-            "give a function of the case's input, such as `bot.answer`"
+            "give a function of the case's input, such as `bot.answer`, "
+            "or an HttpAgent, ChatAgent or CommandAgent"
         )
     return CallableAgent(value)

@@ -7,7 +7,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -100,15 +100,15 @@ def recording() -> Iterator[Recorder]:
 @functools.cache
 def _follow_into_pools() -> None:
     """A pool's threads inherit no context, and an unseen call would pass `tool_not_called`."""
-    submit = ThreadPoolExecutor.submit
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @functools.wraps(submit)
-    def following(pool: Any, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    def following(pool: Any, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> Any:
         if recorder := current.get():
             job = functools.partial(_for_trial, recorder, _enclosing.get(), job)
         return submit(pool, job, *args, **kwargs)
 
-    ThreadPoolExecutor.submit = following  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = following  # type: ignore[method-assign]
 
 
 def _for_trial(
