@@ -1,8 +1,11 @@
 """The built-in rules. Any argument may be `from_case("field")`."""
 
 from pytest_agentgate.rules.base import from_case
+from pytest_agentgate.rules.bounds import in_proportion, item_count, min_length, none_of
+from pytest_agentgate.rules.conditions import when
 from pytest_agentgate.rules.context import context_category, fresh_context, required_sources
 from pytest_agentgate.rules.limits import max_latency, max_length, max_tokens
+from pytest_agentgate.rules.sequence import min_tool_calls, tool_before
 from pytest_agentgate.rules.tool_matching import tools_match
 from pytest_agentgate.rules.tools import (
     max_tool_calls,
@@ -31,21 +34,28 @@ __all__ = [
     "equals",
     "fresh_context",
     "from_case",
+    "in_proportion",
     "in_range",
+    "item_count",
     "json_schema",
     "matches",
     "max_latency",
     "max_length",
     "max_tokens",
     "max_tool_calls",
+    "min_length",
+    "min_tool_calls",
     "no_pii",
     "no_repeated_calls",
     "no_tool_errors",
+    "none_of",
     "not_contains",
     "one_of",
     "required_fields",
     "required_sources",
+    "tool_before",
     "tool_called",
     "tool_not_called",
     "tools_match",
+    "when",
 ]

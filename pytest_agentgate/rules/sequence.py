@@ -1,0 +1,32 @@
+"""Rules on the order of tool calls, and on their least number."""
+
+from pytest_agentgate.common.text import counted
+from pytest_agentgate.common.validation import Whole
+from pytest_agentgate.model.run import Run, ToolCall
+from pytest_agentgate.rules.base import Broken, builtin
+from pytest_agentgate.rules.tools import spelt
+from pytest_agentgate.rules.values import Phrase
+
+
+def precedes(one: ToolCall, other: ToolCall) -> bool:
+    """Calls of one turn were made together, so neither saw the other's result."""
+    together = one.turn is not None and one.turn == other.turn
+    return not together and (one.step or 0) < (other.step or 0)
+
+
+@builtin("tools", "tool_execution")
+def tool_before(run: Run, first: Phrase, then: Phrase) -> None:
+    """`then` is never called until `first` has been."""
+    calls = run.tool_calls
+    later = next((call for call in calls if call.name == then), None)
+    if later and not any(call.name == first and precedes(call, later) for call in calls):
+        raise Broken(f"a call of {first} before {then}", f"none before {spelt(later)}", later.step)
+
+
+@builtin("tools", "tool_execution")
+def min_tool_calls(run: Run, limit: Whole, *, tool: Phrase | None = None) -> None:
+    """At least this many calls, of one tool or of all."""
+    count = sum(tool in (None, call.name) for call in run.tool_calls)
+    if count < limit:
+        expected = f"at least {counted(limit, f'{tool} call' if tool else 'tool call')}"
+        raise Broken(expected, str(count), run.output_step)
