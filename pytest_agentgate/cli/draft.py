@@ -1,0 +1,93 @@
+"""`agentgate draft`: draft a rubric from a scenario."""
+
+import argparse
+import os
+from itertools import islice
+from pathlib import Path
+
+from pytest_agentgate.cli.datasets import _fields
+from pytest_agentgate.cli.output import add_json_flag, show
+from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.engine.engine import Engine
+from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
+from pytest_agentgate.inputs.files import read_text
+from pytest_agentgate.mining.asking import Model
+from pytest_agentgate.mining.draft import Draft, draft
+from pytest_agentgate.mining.rubric_file import check_target, rubric_text, write_rubric
+from pytest_agentgate.report.tables import table
+from pytest_agentgate.report.terminal import spending
+
+_MOST_SAMPLES = 1000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("scenario", metavar="SCENARIO", help="what the agent is for: a sentence, or a text file")
+    add("--policy", type=Path, metavar="FILE", help="the policy that the agent must follow")
+    add("--runs", metavar="FILE", help="recorded sample runs: a dataset, transcripts or traces")
+    add("--field", action="append", default=[], metavar="NAME=PATH", help="as in trajectory=traj")
+    add("--out", type=Path, metavar="FILE", help="write the rubric here instead of printing it")
+    add("--force", action="store_true", help="replace that file even if a person edited it")
+    add_settings(parser, *JUDGING)
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.out:
+        check_target(args.out, force=args.force)
+    scenario = _scenario(args.scenario)
+    policy = read_text(args.policy) if args.policy else ""
+    rows = iter_cases(
+        DatasetSpec(source=args.runs, recorded=True, fields=_fields(args.field)), Path()
+    )
+    samples = [case for case in islice(rows, _MOST_SAMPLES) if not case.skip] if args.runs else []
+    with Engine(settings_from(args)) as engine:
+        made = draft(
+            Model(engine), args.out.stem if args.out else "draft", scenario, policy, samples
+        )
+    if args.out:
+        write_rubric(args.out, made.rubric)
+        made.rubric_file = str(args.out)
+    remarks = _remarks(made)
+    if not args.out:
+        # What is printed stays a valid rubric, so that it can be piped into a file.
+        remarks = rubric_text(made.rubric) + "\n".join(f"# {x}" for x in remarks.splitlines())
+    show(args, made, remarks)
+    return 0
+
+
+def _scenario(given: str) -> str:
+    names_file = len(given.split()) == 1 and Path(given).suffix.lower() in (".md", ".txt")
+    text = read_text(Path(given)) if names_file or os.path.isfile(given) else given
+    if not text.strip():
+        raise UsageError("the scenario is empty; say in a few sentences what the agent is for")
+    return text.strip()
+
+
+def _remarks(made: Draft) -> str:
+    criteria = (
+        [c["id"], c["weight"], c["layer"], "yes" * c.get("critical", False), c["description"]]
+        for c in made.rubric["criteria"]
+    )
+    gates = (
+        [
+            as_text(g.rule),
+            f"{g.samples_broken} of {made.samples}" if made.samples else "-",
+            g.reason,
+        ]
+        for g in made.hard_gates
+    )
+    closing = [
+        *(f"note: {note}" for note in made.notes),
+        spending(made.usage),
+        made.rubric_file and f"rubric: {made.rubric_file}",
+        "A draft is untested: read it, then measure it on labelled runs or pairs.",
+    ]
+    parts = [
+        made.rubric_file and table(["criterion", "weight", "layer", "critical", ""], criteria),
+        table(["suggested hard gate", "sample runs it fails", "why"], gates),
+        "\n".join(filter(None, closing)),
+    ]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,1 @@
+"""Drafts rubrics, and mines them from preference pairs."""

@@ -1,0 +1,92 @@
+"""Picks rules one by one, for many resamples at once.
+
+The model is Bradley and Terry's: the log odds that a side is chosen are the weighted sum of its
+leads. A candidate's merit is Rao's score statistic for adding it to the rules picked so far.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from pytest_agentgate.mining.candidates import Floats, Indices
+
+# Keeps a weight finite when its rule is never wrong.
+_RIDGE = 0.3
+# The variance of one more undecided pair, so that explaining almost nothing earns no merit.
+_FLOOR = 0.25
+# Without this allowance, the next pick is whichever rule happens to fit the wrong labels.
+_WRONG_LABELS = 0.1
+_STEPS = 6
+# Resamples are worked through in blocks of about this many numbers.
+_BLOCK = 4_000_000
+
+
+def merit(score: Floats, variance: Floats, handicaps: Floats) -> Floats:
+    """A squared z-score that keeps its sign, less the handicap."""
+    merits: Floats = score * np.abs(score) / (np.maximum(variance, 0) + _FLOOR) - handicaps
+    return merits
+
+
+def fit(leads: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The rules' weights, and each pair's score and information, by Fisher's scoring.
+
+    `leads` is resample x rule x pair.
+    """
+    ridge = _RIDGE * np.eye(leads.shape[1], dtype="f4")
+    beta = np.zeros((*leads.shape[:2], 1), "f4")
+    pull, spread = weights / 2, weights / 4
+    for _ in range(_STEPS if leads.shape[1] else 0):
+        curve = (leads * spread[:, None]) @ leads.swapaxes(1, 2)
+        beta += np.linalg.solve(curve + ridge, leads @ pull[..., None] - _RIDGE * beta)
+        odds = expit((beta.swapaxes(1, 2) @ leads)[:, 0])
+        right = _WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * odds
+        slope = odds * (1 - odds)
+        pull, spread = weights * slope / right, weights * slope**2 / (right * (1 - right))
+    return beta[..., 0], pull, spread
+
+
+class Search:
+    """A pick is a row of `lead`, or `nothing` where no candidate's merit is above `bar`."""
+
+    def __init__(self, lead: Floats, handicaps: Floats, bar: float, most: int) -> None:
+        self.nothing = len(lead)
+        self._lead = np.vstack([lead, np.zeros((1, lead.shape[1]), "f4")])
+        self._squares = self._lead**2
+        self._handicaps = np.append(handicaps, -bar).astype("f4")
+        self._most = most
+
+    def picks(self, weights: Floats) -> Indices:
+        """One row of picks for each row of the pairs' weights."""
+        size = max(1, _BLOCK // (self._most * sum(self._lead.shape)))
+        blocks = (weights[at : at + size].astype("f4") for at in range(0, len(weights), size))
+        return np.vstack([self._picks(block) for block in blocks])
+
+    def _picks(self, weights: Floats) -> Indices:
+        picks = np.full((len(weights), self._most), self.nothing)
+        rows = np.arange(len(weights))
+        used = 0
+        while len(rows) and used < self._most:
+            picks[rows, used] = self._best(picks[rows, :used], weights[rows])
+            rows = rows[picks[rows, used] != self.nothing]
+            used += bool(len(rows))
+        # An early pick may only have stood in for later ones, so each must win its place again.
+        for slot in range(used if used > 1 else 0):
+            rows = np.flatnonzero(picks[:, slot] != self.nothing)
+            others = np.delete(picks[rows, :used], slot, axis=1)
+            picks[rows, slot] = self._best(others, weights[rows])
+        return picks
+
+    def _best(self, picked: Indices, weights: Floats) -> Indices:
+        leads = self._lead[picked]
+        _, pull, spread = fit(leads, weights)
+        score, variance = pull @ self._lead.T, spread @ self._squares.T
+        if count := picked.shape[1]:
+            # Take out what the picked rules already say.
+            scaled = leads * spread[:, None]
+            shared = scaled.reshape(-1, leads.shape[2]) @ self._lead.T
+            shared = shared.reshape(len(picked), count, -1)
+            own = scaled @ leads.swapaxes(1, 2) + 0.01 * np.eye(count, dtype="f4")
+            slopes = np.linalg.inv(own) @ shared
+            score -= ((leads @ pull[..., None]).swapaxes(1, 2) @ slopes)[:, 0]
+            variance -= np.einsum("bkp,bkp->bp", shared, slopes)
+        best: Indices = merit(score, variance, self._handicaps).argmax(axis=1)
+        return best
