@@ -1,0 +1,154 @@
+"""A run as GitHub's Markdown, for a pull-request comment or a job summary."""
+
+from collections.abc import Iterator, Sequence
+
+from pytest_agentgate.common.text import counted, percent
+from pytest_agentgate.model.record import FailureGroup, RunRecord, SuiteRecord
+from pytest_agentgate.report import wording
+from pytest_agentgate.report.failure import explain
+from pytest_agentgate.report.formats import MARKER
+from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
+from pytest_agentgate.report.stored import StoredRun
+from pytest_agentgate.report.terminal import regression_lines, spending, summary
+from pytest_agentgate.rollout.results import CanaryResult, ConvergeResult
+from pytest_agentgate.rollout.wording import lift_text
+
+# GitHub refuses a comment of over 65,536 characters. Bytes are the stricter count, and the
+# rest is room for a link that the workflow adds.
+COMMENT_BYTES = 65_000
+_ROOM_FOR_NOTE = 300
+_MOST_LINES = 10
+_MOST_CAUSES = 5
+_MOST_ROWS = 40
+_SIGNS = {
+    **dict.fromkeys(("pass", "ramp"), "✅"),
+    **dict.fromkeys(("block", "rollback"), "❌"),
+    **dict.fromkeys(("needs_review", "hold", "environment"), "⚠️"),
+    "skipped": "➖",
+}
+
+
+def markdown_report(run: StoredRun, limit: int = COMMENT_BYTES) -> str:
+    """At most `limit` bytes. Blocks are left out whole, so that no fence or table is cut open."""
+    blocks, room = [MARKER], limit - _ROOM_FOR_NOTE
+
+    def fits(block: str) -> bool:
+        nonlocal room
+        if (size := len(block.encode()) + 2) > room:
+            return False
+        room -= size
+        blocks.append(block)
+        return True
+
+    lacking = [block for block in _overview(run) if block and not fits(block)]
+    shown = 0
+    if run.not_passed and fits(f"### {counted(run.not_passed, 'case')} did not pass"):
+        for case in run.failures:
+            state = ", ".join(filter(None, [case.decision, "hard" * case.hard, case.excuse]))
+            shown += fits(folded(state, case.id, fenced(explain(case))))
+    left_out = [counted(run.not_passed - shown, "more case")] * (run.not_passed > shown)
+    left_out += [counted(len(lacking), "other part")] * bool(lacking)
+    if left_out:
+        blocks.append(f"Left out for size: {' and '.join(left_out)}. `agentgate report` has all.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _overview(run: StoredRun) -> Iterator[str]:
+    if record := run.record:
+        yield from _decision(record)
+        yield from _diagnosis(record.diagnosis)
+        yield from _results(record)
+    if run.canary:
+        yield from _canary(run.canary)
+    if run.converge:
+        yield from _converge(run.converge)
+
+
+def _decision(record: RunRecord) -> Iterator[str]:
+    yield f"## {_SIGNS[record.decision]} Agent gate: {wording.TITLES[record.decision].lower()}"
+    yield _bullets(record.reasons or [wording.why_it_passed(record)])
+    if record.partial:
+        yield f"**Partial run:** {prose('; '.join(record.partial_reasons))}"
+    if figures := wording.figures(record):
+        yield table(list(figures), [list(figures.values())])
+
+
+def _diagnosis(groups: Sequence[FailureGroup]) -> Iterator[str]:
+    if groups:
+        yield "### What to fix"
+    for rank, group in enumerate(groups[:_MOST_CAUSES], 1):
+        ids = ", ".join(code(case.id, 60) for case in group.cases[:_MOST_CAUSES])
+        lines = [
+            f"**{rank}. {group.cause}:** {prose(group.title)}\n",
+            f"- {counted(len(group.cases), 'case')}: {ids}{_more(group.cases, _MOST_CAUSES)}",
+            f"- Owner: {prose(group.owner or wording.NO_OWNER)}",
+            f"- Action: {prose(group.action)}",
+            *[f"- Explains: {prose(', '.join(group.explains))}"] * bool(group.explains),
+            f"\n{fenced(group.command)}",
+        ]
+        yield "\n".join(lines)
+    if groups[_MOST_CAUSES:]:
+        yield f"And {counted(len(groups) - _MOST_CAUSES, 'lesser cause')}."
+
+
+def _results(record: RunRecord) -> Iterator[str]:
+    if record.regression:
+        comparison = "\n".join(regression_lines(record.regression))
+        yield f"### Change from the baseline\n\n{fenced(comparison)}"
+    suites = wording.worst_first(record.suites)
+    headers = ["", "suite", "cases", "pass rate", "score"]
+    yield _section("Suites", headers, [_suite_row(suite) for suite in suites])
+    for title, checks in wording.check_groups(record):
+        rows = [
+            [_SIGNS[c.decision], code(c.name), code(c.suite or ""), prose(c.message)]
+            for c in checks
+        ]
+        yield _section(title, ["", "check", "suite", "result"], rows)
+    yield _bullets(record.notes)
+    yield folded("The full summary", "", fenced(summary(record), limit=12_000))
+    facts = [f"{name} {code(value)}" for name, value in wording.versions(record).items()]
+    yield f"<sub>{' · '.join(filter(None, [*facts, spending(record.usage)]))}</sub>"
+
+
+def _suite_row(suite: SuiteRecord) -> list[str]:
+    score = suite.metrics.mean_score
+    return [
+        _SIGNS[suite.decision],
+        code(suite.name),
+        f"{sum(suite.kinds.values()):,}",
+        percent(suite.metrics.pass_rate),
+        "-" if score is None else f"{score:.3f}",
+    ]
+
+
+def _canary(canary: CanaryResult) -> Iterator[str]:
+    yield f"## {_SIGNS[canary.decision]} Canary: {wording.TITLES[canary.decision].lower()}"
+    yield _bullets(canary.reasons)
+    yield f"Lift in {code(canary.metric)} up to {code(canary.day)}: {lift_text(canary.lift)}"
+    rows = [
+        [_SIGNS[wording.FINDINGS[finding.ok]], code(finding.name), prose(finding.message)]
+        for finding in canary.guardrails + canary.health
+    ]
+    yield _section("Guardrails and health", ["", "check", "result"], rows)
+
+
+def _converge(converge: ConvergeResult) -> Iterator[str]:
+    rows = [[step.step, f"{step.entered:,}", f"{step.count:,}"] for step in converge.funnel]
+    title = f"Clean Set for {code(converge.metric)}: {counted(len(converge.clean_set), 'item')}"
+    yield _section(title, ["step", "entered", "kept"], rows)
+
+
+def _section(title: str, headers: list[str], rows: list[list[str]]) -> str:
+    if not rows:
+        return ""
+    rest = f"\n\nAnd {len(rows) - _MOST_ROWS:,} more." if rows[_MOST_ROWS:] else ""
+    return f"### {title}\n\n{table(headers, rows[:_MOST_ROWS])}{rest}"
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    shown = "\n".join(f"- {prose(line)}" for line in lines[:_MOST_LINES])
+    return shown + _more(lines, _MOST_LINES, "\n- ")
+
+
+def _more(items: Sequence[object], shown: int, joint: str = " ") -> str:
+    return f"{joint}and {len(items) - shown:,} more" if len(items) > shown else ""

@@ -1,0 +1,120 @@
+"""What the page and the Markdown both say of a run."""
+
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+
+from pytest_agentgate.common.text import counted, percent
+from pytest_agentgate.model.record import Check, RunRecord, SuiteRecord
+from pytest_agentgate.report.stored import StoredRun
+from pytest_agentgate.rollout.results import CanaryResult, Interval
+from pytest_agentgate.rollout.wording import interval_text
+
+TITLES = {
+    "pass": "Passed",
+    "block": "Blocked",
+    "needs_review": "Needs review",
+    "ramp": "Ramp",
+    "hold": "Hold",
+    "rollback": "Roll back",
+    "environment": "Environment, not the strategy",
+}
+# A guardrail's `ok`, as a decision.
+FINDINGS = {True: "pass", False: "block", None: "needs_review"}
+NO_OWNER = "none is set in [tool.agentgate.owners]"
+
+
+def why_it_passed(record: RunRecord) -> str:
+    def total(name: str) -> int:
+        return sum(suite.counts[name] for suite in record.suites)
+
+    cases = sum(count for suite in record.suites for count in suite.kinds.values())
+    parts = [f"{total('pass'):,} of {counted(cases, 'case')} passed"]
+    parts += [f"{total('tolerated'):,} tolerated"] * bool(total("tolerated"))
+    parts += [f"{total('xfail'):,} expected to fail"] * bool(total("xfail"))
+    parts += [f"{counted(len(record.checks), 'check')} held"] * bool(record.checks)
+    return "; ".join(parts)
+
+
+def figures(record: RunRecord) -> dict[str, str]:
+    """The run's measured metrics, by name."""
+    metrics = record.metrics
+    shown = {
+        "pass rate": metrics.pass_rate,
+        "mean score": metrics.mean_score,
+        "hard rules held": metrics.rule_pass_rate,
+        "errors": metrics.error_rate or None,
+        "judge accuracy": metrics.judge_accuracy,
+        "position consistency": metrics.position_consistency,
+        "win rate": metrics.win_rate,
+    }
+    if metrics.pass_hat_k and len(metrics.pass_hat_k) > 1:
+        k = max(metrics.pass_hat_k, key=int)
+        shown[f"pass^{k}"] = metrics.pass_hat_k[k]
+    return {
+        name: f"{value:.3f}" if name == "mean score" else percent(value)
+        for name, value in shown.items()
+        if value is not None
+    }
+
+
+def versions(record: RunRecord) -> dict[str, str]:
+    commit = record.commit and record.commit[:10] + " with uncommitted changes" * bool(record.dirty)
+    known = {
+        "run": record.run_id,
+        "stage": record.stage,
+        "commit": commit,
+        "agent": record.agent_version,
+        "model": record.model,
+        "prompt": record.prompt_version,
+        "judge": record.judge_version,
+        "dataset": record.dataset_version,
+    }
+    return {name: value for name, value in known.items() if value}
+
+
+def worst_first(suites: list[SuiteRecord]) -> list[SuiteRecord]:
+    order = ("block", "needs_review", "pass", "skipped")
+    return sorted(suites, key=lambda suite: order.index(suite.decision))
+
+
+def check_groups(record: RunRecord) -> Iterator[tuple[str, list[Check]]]:
+    """Failed checks come first; the release checklist keeps its own order."""
+    release = [check for check in record.checks if check.name.startswith("release.")]
+    others = [check for check in record.checks if check not in release]
+    if others:
+        yield "Checks", sorted(others, key=lambda check: check.decision == "pass")
+    if release:
+        yield "Release checklist", release
+
+
+def baseline_transcripts(run: StoredRun) -> str | None:
+    """Whose transcripts stand beside this run's, or why none do."""
+    regression = run.record.regression if run.record else None
+    found = [other.record.run_id for other in run.baselines() if other.record]
+    if not found:
+        if regression is None:
+            return None
+        return (
+            f"The baseline's transcripts are not shown: its run "
+            f"({', '.join(regression.baseline_runs)}) is not in a folder beside this one. "
+            "Name its folder with agentgate report --baseline-run DIR."
+        )
+    text = f"Each case is shown beside its transcript in run {', '.join(found)}"
+    if regression and found[0] not in regression.baseline_runs:
+        return f"{text}, which is not a run of the baseline that the gate compared with."
+    return f"{text}."
+
+
+def canary_figures(canary: CanaryResult) -> dict[str, str]:
+    shown = {"lift": interval_text(Interval(canary.lift.estimate))}
+    if (share := canary.lift.relative.estimate) is not None:
+        shown["over control"] = f"{share:+.1%}"
+    if ramp := canary.ramp:
+        move = f" → {100 * ramp.next_share:g}%" * (ramp.next_share != ramp.share)
+        shown[f"traffic, stage {ramp.stage} of {ramp.stages}"] = f"{100 * ramp.share:g}%{move}"
+    return shown
+
+
+def file_name(path: str) -> str:
+    """Without the folders of the machine that read it, whichever its separator."""
+    return PureWindowsPath(path).name
