@@ -1,7 +1,11 @@
 """Showing other people's text to a reader."""
 
+import io
 import re
+import sys
 from collections.abc import Sequence
+
+from pytest_agentgate.common.secrets import redact
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -17,9 +21,15 @@ def printable(text: str) -> str:
 
 
 def clip(text: str, limit: int = 200) -> str:
-    """One line of at most `limit` characters."""
-    line = " ".join(text[: limit * 8].split())
+    """One line of at most `limit` characters. A key is masked first: a cut would leave half."""
+    line = " ".join(redact(text[: limit * 8 + 500]).split())
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 3] + "..."
+
+
+def tolerate_console(encoding: str | None = None) -> None:
+    """A character that the console lacks is replaced, and ends nothing."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=encoding, errors="replace")
 
 
 def counted(count: int, noun: str) -> str:

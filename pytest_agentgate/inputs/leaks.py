@@ -36,10 +36,8 @@ def find_leaks(cases: Iterable[Case], examples: Mapping[str, Any] | None = None)
     groups: dict[str, list[Case]] = {split: [] for split in (*SPLITS, NO_SPLIT)}
     for case in cases:
         groups[case.split or NO_SPLIT].append(case)
-    if not examples:
-        del groups[NO_SPLIT]
-        if sum(map(bool, groups.values())) < 2:
-            return []
+    if not examples and sum(map(bool, groups.values())) < 2:
+        return []
 
     numbers: dict[object, int] = {}
     entries = {EXAMPLES: [_entry(name, value, numbers) for name, value in (examples or {}).items()]}
@@ -52,13 +50,10 @@ def find_leaks(cases: Iterable[Case], examples: Mapping[str, Any] | None = None)
     for split in filter(entries.get, entries):
         rarest = [(entry, _rarest(entry, counts)) for entry in entries[split] if entry.features]
         for twin_split, index in earlier.items():
-            if split != NO_SPLIT or twin_split == EXAMPLES:
-                for entry, features in rarest:
-                    similarity, twin = index.nearest(entry, features)
-                    if similarity >= MIN_SIMILARITY:
-                        leaks.append(
-                            Leak(entry.name, split, twin, twin_split, round(similarity, 3))
-                        )
+            for entry, features in rarest:
+                similarity, twin = index.nearest(entry, features)
+                if similarity >= MIN_SIMILARITY:
+                    leaks.append(Leak(entry.name, split, twin, twin_split, round(similarity, 3)))
         earlier[split] = _Index(rarest)
     return sorted(leaks, key=lambda leak: (-leak.similarity, leak.case))
 

@@ -44,6 +44,7 @@ class Meter:
         self._settings = settings
         self._lane, self._lanes = lane, lanes
         self._held = Usage()
+        self._spent: str | None = None
 
     def priced(self, model: str, prompt_tokens: int, completion_tokens: int) -> Usage:
         usage = Usage(prompt_tokens=prompt_tokens, completion_tokens=completion_tokens)
@@ -71,17 +72,23 @@ class Meter:
             self._held.add(likely, -1)
 
     def check(self, likely: Usage, calls: int = 0) -> None:
-        """Raise `BudgetSpent` if `likely` more would pass a limit."""
+        """Raise `BudgetSpent` if `likely` more would pass a limit, and from then on."""
+        self._spent = self._spent or self._limit_passed(likely, calls)
+        if self._spent:
+            raise BudgetSpent(f"the budget of {self._spent} is spent")
+
+    def _limit_passed(self, likely: Usage, calls: int) -> str | None:
         settings, parts = self._settings, (self.total, self._held, likely)
         if (most := settings.max_calls) is not None:
             own = len(range(self._lane, most, self._lanes))
             if self.total.calls + calls > own:
-                raise BudgetSpent(f"the budget of {most:,} judge calls is spent")
+                return f"{most:,} judge calls"
         if (most := settings.max_tokens) is not None and (
             sum(part.tokens for part in parts) > most / self._lanes
         ):
-            raise BudgetSpent(f"the budget of {most:,} tokens is spent")
+            return f"{most:,} tokens"
         if (money := settings.max_cost) is not None and (
             sum(part.cost or 0 for part in parts) > money / self._lanes
         ):
-            raise BudgetSpent(f"the budget of {money:g} in money is spent")
+            return f"{money:g} in money"
+        return None

@@ -8,12 +8,14 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.options import OPTIONS
 from pytest_agentgate.common.secrets import protect_environment, protect_named, redact
 from pytest_agentgate.common.settings import Settings, load_settings
+from pytest_agentgate.common.text import tolerate_console
 from pytest_agentgate.engine.ledger import Ledger
 from pytest_agentgate.engine.scope import scope_of
 from pytest_agentgate.plugin import fixtures
 from pytest_agentgate.plugin.briefing import KEY, Briefing
 from pytest_agentgate.plugin.collection import Collection
 from pytest_agentgate.plugin.recorder import Recorder
+from pytest_agentgate.plugin.reports import Reports
 from pytest_agentgate.plugin.runner import RUNNER, Runner
 from pytest_agentgate.plugin.selection import Selection
 from pytest_agentgate.plugin.summary import Summary
@@ -33,6 +35,8 @@ _ONLY_LOOKING = (
 
 def activate(config: pytest.Config) -> None:
     protect_environment()
+    # pytest would otherwise escape a whole message, Chinese too, for one emoji.
+    tolerate_console()
     try:
         _activate(config)
     except UsageError as error:
@@ -67,7 +71,7 @@ def _activate(config: pytest.Config) -> None:
     briefing = recorder.briefing(scope)
     if scope:
         ledger.circumstances.notes.append(scope.reason)
-    _register(config, recorder, Summary(recorder))
+    _register(config, recorder, Summary(recorder), Reports(config, settings))
     if config.getoption("dist", "no") != "no" and config.getoption("tx", None):
         from pytest_agentgate.plugin.distributed import Controller
 

@@ -97,6 +97,12 @@ class Collection:
             return val.id if val.id.isprintable() else " ".join(printable(val.id).split())
         return None
 
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: Any) -> None:
+        """A rule with a bad argument is refused while its test module is being imported."""
+        if call.when == "collect" and call.excinfo and isinstance(call.excinfo.value, UsageError):
+            message = f"{USAGE_ERROR} in {report.nodeid}: {call.excinfo.value}"
+            report.longrepr = printable(redact(message))
+
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if slot := self._slots.get(item.nodeid):
             item.stash[SLOT] = slot

@@ -9,7 +9,6 @@ from pytest_agentgate.engine.estimate import estimate
 from pytest_agentgate.model.record import Usage
 from pytest_agentgate.plugin.collection import SLOT, Slot
 from pytest_agentgate.plugin.lookahead import is_skipped
-from pytest_agentgate.plugin.summary import write
 from pytest_agentgate.report.tables import table
 from pytest_agentgate.report.terminal import spending
 
@@ -35,6 +34,8 @@ class DryRun:
             rows.append([name, *(f"{count:,}" for count in counts)])
         terminalreporter.section("agent gate: dry run")
         headers = ["suite", "cases", "agent calls", "judge calls", "judge tokens"]
-        write(terminalreporter, table(headers, rows))
-        write(terminalreporter, f"estimate, with an empty cache: {spending(total) or 'no calls'}")
-        write(terminalreporter, "nothing was called, and nothing was decided")
+        terminalreporter.write_line(table(headers, rows))
+        terminalreporter.write_line(
+            f"estimate, with an empty cache: {spending(total) or 'no calls'}"
+        )
+        terminalreporter.write_line("nothing was called, and nothing was decided")

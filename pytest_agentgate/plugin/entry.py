@@ -1,5 +1,8 @@
 """The entry point. Every pytest run loads it, so it imports next to nothing."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +32,25 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("agent_gate") or config.getoption("gate_dry_run"):
         from pytest_agentgate.common.heap import building
 
-        with building():
+        with building(), _plain_imports(config):
             from pytest_agentgate.plugin.activation import activate
 
             activate(config)
     else:
         config.pluginmanager.register(markers.SkipGated(), "agentgate-skip")
+
+
+@contextmanager
+def _plain_imports(config: pytest.Config) -> Iterator[None]:
+    """pytest rewrites the asserts in every module of a plugin. Ours need none of that, and where
+    the result cannot be cached, as in many containers, it would cost each run over a second.
+    """
+    finders = list(sys.meta_path)
+    sys.meta_path[:] = [f for f in finders if f is not config.pluginmanager.rewrite_hook]
+    try:
+        yield
+    finally:
+        sys.meta_path[:] = [*finders, *(f for f in sys.meta_path if f not in finders)]
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

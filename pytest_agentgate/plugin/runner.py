@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import pytest
 
@@ -140,6 +139,8 @@ class Runner:
             return report
         if call.excinfo and (self._record is None or call.when == "teardown"):
             self._account_for(attempt, call.when, call.excinfo.value)
+        if call.excinfo and not report.skipped:
+            _make_safe(report, own_words=call.when == "call" and not attempt.body_error)
         if self._record and (call.excinfo or (call.when == "call" and attempt.slot.case.xfail)):
             _present(report, self._record, attempt.slot)
         if call.when == "teardown":
@@ -150,9 +151,9 @@ class Runner:
         """An exception that did not come from a verdict: a fixture's, a timeout, or a skip."""
         raised = Raised(error)
         if not raised.is_signal:
-            if when != "setup" or not attempt.trials:
-                culprit: Any = "test" if when == "call" else "fixture"
-                attempt.fault(culprit, clip(_message(raised), 500))
+            # The `verdict` fixture fails its set-up for a trial that is an error already.
+            if when != "setup" or all(trial.decision != "error" for trial in attempt.trials):
+                attempt.fault("test" if when == "call" else "fixture", clip(_message(raised), 500))
         elif when == "teardown":
             return
         if attempt.trials:
@@ -190,6 +191,13 @@ def _message(raised: Raised) -> str:
     if isinstance(error, pytest.FixtureLookupError):
         return f"there is no fixture named {error.argname!r}; define it in conftest.py"
     return str(error) if isinstance(error, pytest.fail.Exception) else raised.message
+
+
+def _make_safe(report: pytest.TestReport, *, own_words: bool) -> None:
+    """pytest's account of a failed assert or fixture quotes the agent, keys and escapes too."""
+    report.sections = [(title, printable(redact(text))) for title, text in report.sections]
+    if not own_words and (safe := printable(redact(text := report.longreprtext))) != text:
+        report.longrepr = safe
 
 
 def _present(report: pytest.TestReport, record: CaseRecord, slot: Slot) -> None:

@@ -16,12 +16,6 @@ _SHOWN = 20
 _COLOURS = {"pass": "green", "block": "red", "needs_review": "yellow"}
 
 
-def write(terminal: pytest.TerminalReporter, text: str, **markup: bool) -> None:
-    """A character that the console lacks is replaced; pytest would escape the whole text."""
-    encoding = getattr(terminal.config.get_terminal_writer()._file, "encoding", None) or "utf-8"
-    terminal.write_line(text.encode(encoding, errors="replace").decode(encoding), **markup)
-
-
 class Summary:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -38,13 +32,15 @@ class Summary:
         _write_tolerated(terminal)
         yield
         if recorder.problem:
-            write(terminal, f"agentgate: {recorder.problem}", red=True)
+            terminal.write_line(f"agentgate: {recorder.problem}", red=True)
         if record := recorder.record:
             terminal.section("agent gate")
-            write(terminal, summary(record))
+            terminal.write(summary(record) + "\n")
             folder = relative_path(recorder.ledger.folder, terminal.config.invocation_params.dir)
-            write(terminal, f"record: {folder}")
-            write(terminal, decision_lines(record), bold=True, **{_COLOURS[record.decision]: True})
+            terminal.write_line(f"record: {folder}")
+            terminal.write_line(
+                decision_lines(record), bold=True, **{_COLOURS[record.decision]: True}
+            )
 
 
 def _write_tolerated(terminal: pytest.TerminalReporter) -> None:
@@ -56,8 +52,8 @@ def _write_tolerated(terminal: pytest.TerminalReporter) -> None:
     for number, report in enumerate(reports if verbose else reports[:_SHOWN]):
         text = report.wasxfail.removeprefix(f"{TOLERATED}: ")
         in_full = verbose or number < _SHOWN_IN_FULL
-        write(
-            terminal, f"{report.nodeid} - " + (f"{text}\n" if in_full else text.partition("\n")[0])
+        terminal.write_line(
+            f"{report.nodeid} - " + (f"{text}\n" if in_full else text.partition("\n")[0])
         )
     if len(reports) > _SHOWN_IN_FULL and not verbose:
-        write(terminal, f"(-v shows the evidence for all {counted(len(reports), 'case')})")
+        terminal.write_line(f"(-v shows the evidence for all {counted(len(reports), 'case')})")

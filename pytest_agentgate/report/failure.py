@@ -36,8 +36,7 @@ def explain(case: CaseRecord) -> str:
 
 
 def _line(value: object) -> str:
-    """A key is masked before the text is cut, which would leave half of it."""
-    return clip(redact(as_text(value)), _WIDTH)
+    return clip(as_text(value), _WIDTH)
 
 
 def _verdict(verdict: Verdict) -> Iterator[str]:

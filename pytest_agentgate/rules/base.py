@@ -110,12 +110,13 @@ def from_case(field: str) -> FromCase:
 
 
 def builtin(
-    layer: Layer, dimension: Dimension
+    layer: Layer, dimension: Dimension, *, any_of: tuple[str, ...] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., Rule]]:
     """Turn `fn(run, **arguments)` into a function of the arguments that returns a rule.
 
     Arguments are validated against their annotations: at once, or for each case where they
-    come from the case. The result also takes `layer=` and `dimension=`.
+    come from the case. The result also takes `layer=` and `dimension=`. Without one of the
+    arguments `any_of`, the rule would check nothing.
     """
 
     def decorate(function: Callable[..., None]) -> Callable[..., Rule]:
@@ -128,6 +129,9 @@ def builtin(
             shown = [*map(_shown, args), *(f"{k}={_shown(v)}" for k, v in kwargs.items())]
             name = f"{function.__name__}({', '.join(shown)})"
             check = _bind(function, signature, clip(name, 100), args, kwargs)
+            given = signature.bind(*args, **kwargs).arguments if any_of else {}
+            if any_of and all(given.get(key) is None for key in any_of):
+                raise UsageError(f"{name} checks nothing; give {' or '.join(any_of)}")
             made = Rule(clip(name, 100), check, layer, dimension, digest(name), builtin=True)
             return made.labelled(None, *labels)
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured
 from pytest_agentgate.common.pii import PiiKind, find_pii
 from pytest_agentgate.common.validation import OneOrMany
@@ -154,7 +153,7 @@ def json_schema(
             raise Broken(f"{label} to fit the schema", "; ".join(errors), step)
 
 
-@builtin("tools", "tool_execution")
+@builtin("tools", "tool_execution", any_of=("min", "max"))
 def in_range(
     run: Run,
     field: FieldPath = None,
@@ -164,8 +163,6 @@ def in_range(
     tool: str | None = None,
 ) -> None:
     """The number, or each number of a list, lies within the bounds, which are included."""
-    if min is None and max is None:
-        raise UsageError("in_range checks nothing; give `min`, `max` or both")
     low, high = -math.inf if min is None else min, math.inf if max is None else max
     for label, value, step in targets(run, field, tool):
         for actual in each(value):

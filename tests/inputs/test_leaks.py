@@ -43,9 +43,10 @@ def test_different_cases_are_no_leak(first, second):
     assert leaks(first, second) == []
 
 
-def test_twins_within_a_split_or_with_none_are_no_leak():
+def test_twins_within_a_split_are_no_leak_and_cases_with_none_are_a_split():
     cases = [Case(f"c{n}", ASKED, split=split) for n, split in enumerate(["train", "train", None])]
-    assert find_leaks(cases, {"other": "something else"}) == []
+    assert find_leaks(cases[:2], {"other": "something else"}) == []
+    assert find_leaks(cases) == [Leak("c2", "unsplit", "c0", "train", 1.0)]
 
 
 def test_a_case_among_the_examples_is_found():
