@@ -1,7 +1,7 @@
 """A suite as a YAML file: the markers' arguments under the markers' names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -176,7 +176,7 @@ def _switch(value: Any, option: str) -> Any:
     return {} if value is None or value is True else None if value is False else value
 
 
-_LONG_FORMS = {
+_LONG_FORMS: dict[str, Callable[[Any], Any]] = {
     "dataset": _datasets,
     "rubric": _rubrics,
     "hard_gate": _rules,

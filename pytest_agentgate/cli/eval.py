@@ -1,0 +1,25 @@
+"""`agentgate eval`"""
+
+import argparse
+import sys
+
+from pytest_agentgate.cli.online_flags import add_task, task_from
+from pytest_agentgate.cli.output import show_run
+from pytest_agentgate.cli.setting_flags import add_settings
+from pytest_agentgate.online.evaluation import Evaluation
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_task(parser, limit="at most this many, chosen by id from all that match")
+    parser.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        default=sys.stderr.isatty(),
+        help="show a progress bar on stderr; by default, in a terminal",
+    )
+    add_settings(parser, "out", "resume", "baseline", "save_baseline", "record", "replay")
+    add_settings(parser, "review", "review_sample", "agent_version", "prompt_version", "model")
+
+
+def run(args: argparse.Namespace) -> int:
+    return show_run(args, *Evaluation(task_from(args), progress=args.progress).run())

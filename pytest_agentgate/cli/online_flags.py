@@ -1,0 +1,57 @@
+"""The arguments that `eval`, `watch` and `promote` share."""
+
+import argparse
+from pathlib import Path
+
+from pytest_agentgate.cli.output import add_json_flag
+from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.engine.suite_file import AlertLimits, OnlineSpec
+from pytest_agentgate.online.task import Task
+
+
+def add_task(parser: argparse.ArgumentParser, *, limit: str) -> None:
+    add = parser.add_argument
+    add("suite", type=Path, metavar="SUITE", help="a suite file, whose rules and rubrics apply")
+    add("traces", nargs="*", metavar="TRACES", help="files, folders or globs")
+    add("--since", metavar="WHEN", help="only traces from then on: 4h, 7d or 2027-01-31T08:00Z")
+    add("--until", metavar="WHEN", help="only traces from before then")
+    add(
+        "--where",
+        "--filter",
+        action="append",
+        metavar="NAME=VALUE",
+        help="only traces that match, as in service.name=support, tool=refund or latency>5",
+    )
+    add("--sample", type=_share, metavar="SHARE", help="only this share, chosen by id: 0.1 or 10%%")
+    add("--limit", "--max-count", metavar="N", help=limit)
+    add_field_flag(parser)
+    add_settings(parser, *JUDGING, "seed")
+    add_json_flag(parser)
+
+
+def add_field_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--field",
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="map a field to the data's own name, as in input=question",
+    )
+
+
+def field_map(options: list[str]) -> dict[str, str | None]:
+    if wrong := [option for option in options if "=" not in option]:
+        raise UsageError(f"--field {wrong[0]} needs a name and a path, as in input=question")
+    return {name: path or None for name, _, path in (option.partition("=") for option in options)}
+
+
+def task_from(args: argparse.Namespace) -> Task:
+    flags = {name: getattr(args, name, None) for name in OnlineSpec.model_fields}
+    limits = {name: getattr(args, name, None) for name in AlertLimits.model_fields}
+    flags["alerts"] = {name: limit for name, limit in limits.items() if limit is not None}
+    return Task.load(args.suite, flags | {"fields": field_map(args.field)}, settings_from(args))
+
+
+def _share(text: str) -> str:
+    return f"{text[:-1]}e-2" if text.endswith("%") else text

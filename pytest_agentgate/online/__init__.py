@@ -1,0 +1,1 @@
+"""Stored and live traces: grade them, watch them, and turn their failures into cases."""
