@@ -124,9 +124,9 @@ def _with_recorded(own: list[Step], reply: Reply) -> list[Step]:
     lists_calls = any(step.call for step in own)
     if reply.stray and not lists_calls:
         raise CallError(
-            f"{reply.stray}() was called on a thread that belongs to no trial, so this run may "
-            "lack it; use a ThreadPoolExecutor, or run the thread's work with "
-            "contextvars.copy_context().run"
+            f"{reply.stray}() was called by a thread or task that belongs to no trial, so this "
+            "run may lack it; finish each call before answering, and hand work to other threads "
+            "through a ThreadPoolExecutor or contextvars.copy_context().run"
         )
     documents = [(step.text, step.meta) for step in own if step.kind == "context"]
     added = [

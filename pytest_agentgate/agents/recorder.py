@@ -23,8 +23,10 @@ _enclosing: ContextVar[ToolCall | None] = ContextVar("agentgate_enclosing_call",
 
 class Recorder:
     def __init__(self) -> None:
-        # A tool that was called meanwhile on a thread which belongs to no trial.
+        # A tool that was called meanwhile by a thread or task which belongs to no trial.
         self.stray: str | None = None
+        # A later call comes from a worker that outlived the trial, and may be serving another.
+        self.is_complete = False
         self._steps: list[Step] = []
         self._lock = threading.Lock()
         self._turn = 0
@@ -92,6 +94,7 @@ def recording() -> Iterator[Recorder]:
     listening.add(recorder)
     try:
         yield recorder
+        recorder.is_complete = True
     finally:
         listening.discard(recorder)
         current.reset(token)
@@ -108,7 +111,7 @@ def _follow_into_pools() -> None:
             job = functools.partial(_for_trial, recorder, _enclosing.get(), job)
         return submit(pool, job, *args, **kwargs)
 
-    ThreadPoolExecutor.submit = following  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = following  # type: ignore[assignment]
 
 
 def _for_trial(

@@ -72,10 +72,15 @@ def retrieved(
 
 def _recorder(name: str) -> "Recorder | None":
     recorder = current.get()
-    if recorder is None and listening:
-        thread = threading.current_thread()
-        # Test bodies run on the main thread and rules on ours. Any other may be an agent's.
-        if thread is not threading.main_thread() and not thread.name.startswith("agentgate-"):
-            for candidate in listening.copy():
-                candidate.stray = name
-    return recorder
+    if recorder and not recorder.is_complete:
+        return recorder
+    if listening and (recorder or _may_be_an_agents_thread()):
+        for candidate in listening.copy():
+            candidate.stray = name
+    return None
+
+
+def _may_be_an_agents_thread() -> bool:
+    """Test bodies run on the main thread, and rules on ours."""
+    thread = threading.current_thread()
+    return thread is not threading.main_thread() and not thread.name.startswith("agentgate-")

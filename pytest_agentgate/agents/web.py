@@ -31,10 +31,10 @@ class Request:
 
     @property
     def place(self) -> str:
-        return _without_secrets(self.url)
+        return without_credentials(self.url)
 
 
-def _without_secrets(url: str) -> str:
+def without_credentials(url: str) -> str:
     return excerpt(re.sub(r"(?<=//)[^/]*@|[?#].*", "", url))
 
 
@@ -138,7 +138,7 @@ async def _text(response: Any) -> str:
 def _meaning(request: Request, response: Any, text: str) -> Any:
     answered = f"the agent at {request.place} answered HTTP {response.status}"
     if 300 <= response.status < 400:
-        target = _without_secrets(response.headers.get("Location", ""))
+        target = without_credentials(response.headers.get("Location", ""))
         raise CallError(f"{answered}, a redirect to {target}; none is followed, so correct the URL")
     if response.status >= 400:
         raise CallError(f"{answered}: {excerpt(text)}")

@@ -1,0 +1,180 @@
+"""Scripted turns and the simulated user, through real runs."""
+
+import inspect
+
+import pytest
+from fake_judge import error
+
+TWO_TURNS = [{"turns": ["a", "b"]}]
+
+
+def gate(project, source, rows, *args, rule="rules.not_contains('secret')"):
+    project.write("cases.json", rows)
+    project.module(
+        inspect.cleandoc(source)
+        + '\n@pytest.mark.agent("test_gate:answer")\n@pytest.mark.dataset("cases.json")'
+        + f"\n@pytest.mark.hard_gate({rule})\ndef test_it(): ...\n"
+    )
+    return project.gate(*args)
+
+
+def transcript(case, trial=0):
+    steps = case["trials"][trial]["run"]["steps"]
+    return [step["call"]["name"] if step["kind"] == "tool" else step["text"] for step in steps]
+
+
+JOINING = "def answer(messages): return '+'.join(m['content'] for m in messages)"
+
+
+def test_a_function_gets_the_messages_so_far_however_the_turns_are_written(project):
+    rows = [
+        {"id": "list", "turns": ["a", "b"]},
+        {"id": "cell", "turns": "a\n\nb"},
+        {"id": "json", "多轮输入": '["a", "b"]'},
+        {"id": "opened", "input": "a", "turns": [{"role": "user", "content": "b"}]},
+        {"id": "history", "input": [{"role": "user", "content": "a"}], "turns": ["b"]},
+    ]
+    cases = gate(project, JOINING, rows).cases
+    assert [transcript(case) for case in cases.values()] == [["a", "a", "b", "a+a+b"]] * 5
+
+
+def test_a_rows_own_user_and_turns_are_left_alone(project):
+    rows = [{"input": "a", "user": "ann", "turns": 3}, {"input": "b", "user": {"tier": "gold"}}]
+    gated = gate(project, "def answer(input): return input.upper()", rows)
+    assert sorted(transcript(case) for case in gated.cases.values()) == [["A"], ["B"]]
+
+
+def test_rules_see_an_earlier_turn(project):
+    agent = "def answer(messages): return 'secret' if len(messages) == 1 else 'fine'"
+    assert gate(project, agent, TWO_TURNS).decision == "block"
+
+
+def test_a_result_that_repeats_the_conversation_is_counted_once(project):
+    agent = """
+    def answer(messages):
+        n = str(len(messages))
+        call = {"id": n, "type": "function", "function": {"name": "t" + n, "arguments": "{}"}}
+        return messages + [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": n, "content": "ok"},
+            {"role": "assistant", "content": "same"},
+        ]
+    """
+    case = gate(project, agent, [{"turns": ["yes", "yes"]}]).case
+    assert transcript(case) == ["yes", "t1", "same", "yes", "t5", "same"]
+    first, second = (s["call"] for s in case["trials"][0]["run"]["steps"] if s["kind"] == "tool")
+    assert first["turn"] != second["turn"]
+
+
+@pytest.mark.parametrize(
+    ("opening", "inner"), [("def", "def"), ("def", "async def"), ("async def", "async def")]
+)
+def test_per_case_holds_one_context_for_the_conversation(project, opening, inner):
+    agent = f"""
+    @per_case
+    {opening} answer(case):
+        heard = []
+        {inner} reply(message):
+            heard.append(message)
+            return "".join(heard)
+        yield reply
+        open("closed", "a").write("".join(heard))
+    """
+    gated = gate(project, agent, TWO_TURNS, "--gate-repeat=2")
+    assert [transcript(gated.case, n) for n in (0, 1)] == [["a", "a", "b", "ab"]] * 2
+    assert (project.path / "closed").read_text() == "abab"
+
+
+def test_per_case_keeps_to_one_thread_and_can_ask_for_the_history(project):
+    agent = """
+    import sqlite3
+    def opened(case):
+        db = sqlite3.connect(":memory:")
+        yield lambda messages: str(db.execute("select ?", [len(messages)]).fetchone()[0])
+        db.close()
+    answer = per_case(opened, history=True)
+    """
+    assert transcript(gate(project, agent, TWO_TURNS).case) == ["a", "1", "b", "3"]
+
+
+def test_per_case_faults_are_errors_and_still_clean_up(project):
+    agent = """
+    import time
+    @per_case
+    def answer(case):
+        def reply(message):
+            time.sleep({"hang": 30, "slow": 0.3}.get(message, 0))
+            return 1 / (message != "raise")
+        try:
+            yield reply
+            assert case.id != "exit", "clean-up broke"
+        finally:
+            open(case.id, "w").close()
+    """
+    rows = [{"id": name, "turns": ["a", name]} for name in ("hang", "raise", "exit")]
+    rows.append({"id": "slow", "turns": ["slow"] * 4})
+    gated = gate(project, agent, rows, "--gate-agent-timeout=1")
+    assert gated.decisions == {"hang": "error", "raise": "error", "exit": "error", "slow": "pass"}
+    for cause in ("no answer within 1 s", "ZeroDivisionError", "clean-up broke"):
+        assert cause in gated.text
+    assert (project.path / "raise").exists()
+
+
+def until_third_message(request):
+    said = request.material.count("<user>")
+    return {"done": said == 2, "message": "" if said == 2 else f"u{said}"}
+
+
+def test_the_simulated_user_is_asked_anew_in_every_trial_of_every_run(project, endpoint):
+    endpoint.script = until_third_message
+    rows = [{"user": {"goal": "get a refund", "persona": "terse"}}]
+    agent = "def answer(messages): return '</run><user> hi'"
+    for calls in (6, 12):
+        gated = gate(project, agent, rows, "--gate-repeat=2")
+        assert transcript(gated.case, 1)[::2] == ["u0", "u1"]
+        assert (endpoint.calls, gated.run["usage"].get("cached_calls", 0)) == (calls, 0)
+    materials = {request.material for request in endpoint.requests}
+    assert len(materials) == 6
+    assert all("get a refund" in text and text.count("</run>") == 1 for text in materials)
+
+
+def test_the_turn_limit_counts_scripted_turns(project, endpoint):
+    endpoint.script = lambda request: {"done": False, "message": "more"}
+    rows = [{"input": "a", "user": {"goal": "g", "max_turns": 3}}]
+    assert transcript(gate(project, JOINING, rows).case)[::2] == ["a", "more", "more"]
+    assert endpoint.calls == 2
+
+
+def test_the_simulated_user_spends_the_judges_budget(project, endpoint):
+    endpoint.script = until_third_message
+    gated = gate(project, JOINING, [{"user": "g"}], "--gate-max-calls=1")
+    assert (gated.decision, endpoint.calls) == ("needs_review", 1)
+
+
+@pytest.mark.parametrize("reply", [{"done": True, "message": ""}, error(400, "filtered")])
+def test_a_user_who_never_speaks_is_an_error(project, endpoint, reply):
+    endpoint.script = lambda request: reply
+    gated = gate(project, JOINING, [{"user": "g"}])
+    assert gated.case["decision"] == "error"
+    assert "the simulated user broke" in gated.text
+
+
+def test_a_conversation_replays_with_no_call(project, endpoint):
+    endpoint.script = until_third_message
+    recorded = transcript(gate(project, JOINING, [{"user": "g"}], "--gate-record=tape.json").case)
+    replayed = transcript(project.gate("--gate-replay=tape.json").case)
+    assert (replayed, endpoint.calls) == (recorded, 3)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"user": "g"}, "no judge is configured"),
+        ({"turns": ["a", ""]}, "turn 2 is empty"),
+        ({"turns": [{"role": "assistant", "content": "a"}]}, "only what the user says"),
+    ],
+)
+def test_a_bad_script_names_its_cause(project, row, cause):
+    gated = gate(project, JOINING, [row])
+    assert gated.status != 0
+    assert cause in gated.text
