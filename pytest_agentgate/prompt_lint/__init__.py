@@ -1,0 +1,1 @@
+"""Finds faults in prompts and output schemas, with no model."""
