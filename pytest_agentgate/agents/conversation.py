@@ -9,6 +9,7 @@ from typing import Any
 from pytest_agentgate.agents.script import is_message_list
 from pytest_agentgate.common.errors import CallError
 from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.model.run import Run, Step
 
 
@@ -55,6 +56,8 @@ class Conversation:
         self._messages, self._steps = list(history), list(earlier)
         self._last = Run()
         self._seconds, self._tokens = 0.0, list[int]()
+        # The number of messages in the last result, and its tokens.
+        self._counted = 0, 0
 
     def say(self, input: Any) -> Turn:
         self.turns += 1
@@ -86,7 +89,16 @@ class Conversation:
             self._messages = ([] if echoed else self._messages) + copy.deepcopy(reply.value)
         self._last = run if run.text else self._last
         self._seconds += _latency(reply, run)
-        self._tokens += [] if run.tokens is None else [run.tokens]
+        if run.tokens is not None:
+            messages = _messages_in(reply.value)
+            self._tokens.append(run.tokens - self._counted_again(messages))
+            self._counted = len(messages), run.tokens
+
+    def _counted_again(self, messages: list[Any]) -> int:
+        """An agent with a memory returns its earlier messages, and their usage with them."""
+        count, tokens = self._counted
+        repeats = 0 < count < len(messages) and to_run(messages[:count]).tokens == tokens
+        return tokens if repeats else 0
 
     def run(self) -> Run:
         return Run(
@@ -97,6 +109,13 @@ class Conversation:
             tokens=sum(self._tokens) if self._tokens else None,
             model=self._last.model,
         )
+
+
+def _messages_in(result: Any) -> list[Any]:
+    if callable(getattr(result, "all_messages", None)):
+        return list(result.all_messages())
+    messages = result.get("messages") if isinstance(result, dict) else result
+    return messages if isinstance(messages, list) else []
 
 
 def _from_user(input: Any) -> dict[str, Any]:

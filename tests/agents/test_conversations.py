@@ -178,3 +178,19 @@ def test_a_bad_script_names_its_cause(project, row, cause):
     gated = gate(project, JOINING, [row])
     assert gated.status != 0
     assert cause in gated.text
+
+
+def test_the_tokens_of_remembered_messages_count_once(project):
+    agent = """
+    from langchain_core.messages import AIMessage, HumanMessage
+    @per_case
+    def answer(case):
+        memory, usage = [], {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
+        def reply(text):
+            memory.extend([HumanMessage(text), AIMessage("ok", usage_metadata=usage)])
+            return {"messages": memory}
+        yield reply
+    """
+    case = gate(project, agent, [{"turns": ["a", "b", "c"]}]).case
+    assert transcript(case) == ["a", "ok", "b", "ok", "c", "ok"]
+    assert case["trials"][0]["run"]["tokens"] == 30
