@@ -22,4 +22,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return show_run(args, *Evaluation(task_from(args), progress=args.progress).run())
+    task = task_from(args)
+    task.settings.shard, task.settings.early_stop = None, False
+    # The project's own are of its datasets: traces must not be compared with them, or replace them.
+    for name in ("baseline", "save_baseline", "record", "replay") if task.online.traces else ():
+        if getattr(args, f"gate_{name}") is None:
+            setattr(task.settings, name, None)
+    return show_run(args, *Evaluation(task, progress=args.progress).run())

@@ -1,6 +1,7 @@
 """`agentgate eval`: one pass over stored traces, or over a suite's own dataset."""
 
 import heapq
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 from pytest_agentgate.agents.base import Agent
 from pytest_agentgate.common.errors import StopRun, UsageError
+from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.case_record import case_record
 from pytest_agentgate.engine.engine import Engine, Job
@@ -23,10 +25,12 @@ from pytest_agentgate.online.records import case_line, graded
 from pytest_agentgate.online.selection import Selection
 from pytest_agentgate.online.spool import Spool
 from pytest_agentgate.online.stored import files_of, gathered, stored_cases
-from pytest_agentgate.online.task import Task, judge_for
+from pytest_agentgate.online.task import Task, gradable, judge_for
 
 T = TypeVar("T")
 _SMALL = 8 * MB
+# Up to this size a suite's own dataset is loaded as pytest loads it, and checked for leaks.
+_LARGE_DATASET = 4 * MB
 
 
 @dataclass
@@ -69,13 +73,19 @@ class Evaluation:
 
     def _parts(self, engine: Engine, stack: ExitStack) -> list[_Part]:
         task, file = self._task, self._task.file
-        stored = file.dataset and all(dataset.recorded for dataset in file.dataset)
+        base = task.path.parent
         if task.online.traces:
             return [self._streamed([task.traces], task.traces_base, engine, stack)]
-        if stored and not (file.pairwise or file.calibration):
-            return [self._streamed(file.dataset, task.path.parent, engine, stack)]
-        if not (specs := file.suites(task.path.parent)):
+        if not file.dataset:
             raise UsageError(f"{task.path} has no `dataset`; name the traces to grade after it")
+        specs = file.suites(base)
+        if all(dataset.recorded for dataset in file.dataset):
+            counts_trials = any(part.min_passes for part in (file.gate, *file.dataset))
+            needs_all = file.pairwise or file.calibration or counts_trials
+            if not needs_all and _size(file.dataset, base) > _LARGE_DATASET:
+                return [self._streamed(file.dataset, base, engine, stack)]
+            # Whoever grades what is stored does not expect the agent to be called.
+            specs = {file.name: specs[file.name]}
         parts = [self._loaded(task.suite(name, spec), engine) for name, spec in specs.items()]
         self._selection.check_names()
         return parts
@@ -100,11 +110,11 @@ class Evaluation:
         self, datasets: list[DatasetSpec], base: Path, engine: Engine, stack: ExitStack
     ) -> _Part:
         suite = self._task.suite_for_traces()
-        suite.thresholds.min_passes = suite.thresholds.min_passes or datasets[0].min_passes
         judge_for(suite, engine)
-        size = sum(path.stat().st_size for spec in datasets for path in files_of(spec, base))
-        spool = stack.enter_context(Spool(small=size < _SMALL))
-        plan = replace(suite.plan)
+        spool = stack.enter_context(Spool(small=_size(datasets, base) < _SMALL))
+        # A resume must not keep results from files that have changed since.
+        states = [(s.st_size, s.st_mtime_ns) for s in _stats(datasets, base)]
+        plan = replace(suite.plan, answers_version=digest(states, self._selection.narrowed))
         passed_over: set[str] = set()
 
         def read() -> Iterator[Case]:
@@ -116,7 +126,7 @@ class Evaluation:
                     plan.cases += case.id not in passed_over
                     if "trial" in case.row:
                         passed_over.add(case.id)
-                elif spool.add(case):
+                elif spool.add(gradable(case, suite)):
                     plan.cases += 1
                     yield case
 
@@ -167,3 +177,11 @@ class Evaluation:
         from tqdm import tqdm
 
         return tqdm(items, title, total, leave=False, file=sys.stderr, unit=" traces")
+
+
+def _stats(datasets: list[DatasetSpec], base: Path) -> list[os.stat_result]:
+    return [path.stat() for spec in datasets for path in files_of(spec, base)]
+
+
+def _size(datasets: list[DatasetSpec], base: Path) -> int:
+    return sum(stat.st_size for stat in _stats(datasets, base))

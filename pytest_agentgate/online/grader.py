@@ -23,7 +23,7 @@ from pytest_agentgate.online.records import case_line, graded
 from pytest_agentgate.online.rolling import Alert, Rolling, Sample
 from pytest_agentgate.online.selection import Selection
 from pytest_agentgate.online.store import NO_AGENT, Held, Store
-from pytest_agentgate.online.task import Task, judge_for
+from pytest_agentgate.online.task import Task, gradable, judge_for
 
 DECISIONS = ("pass", "fail", "needs_review", "error")
 _COMMIT_SECONDS = 1
@@ -32,7 +32,7 @@ _COMMIT_SECONDS = 1
 class Grader:
     def __init__(self, task: Task, suite: Suite, store: Store, *, fresh_figures: bool) -> None:
         self._task, self._suite, self._store = task, suite, store
-        self._selection = Selection(task.online, task.settings.seed)
+        self.selection = Selection(task.online, task.settings.seed)
         self._rows, self._traces = task.traces, DatasetSpec(source=None, recorded=True)
         # Of all traces so far, by decision or by why they were not graded.
         self.counts = Counter[str](store.fact("counts", {}))
@@ -86,7 +86,9 @@ class Grader:
     def _why_not(self, case: Case | None) -> str:
         if case is None:
             return NO_AGENT
-        return "skipped" if case.skip else "" if self._selection.takes(case) else "not_selected"
+        if case.skip:
+            return "skipped"
+        return "" if self.selection.takes(gradable(case, self._suite)) else "not_selected"
 
     def _case(self, held: Held) -> Case | None:
         if held.size > MAX_FILE:

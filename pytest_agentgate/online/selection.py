@@ -48,13 +48,13 @@ class Filter:
         self._number = _number(value)
         if self._relation in _ORDER and self._number is None:
             raise UsageError(f"the filter {text!r} needs a number after {self._relation}")
-        self.ever_found = False
+        self.ever_tried = self.ever_found = False
 
     def holds(self, case: Case) -> bool:
         found = _OF_CASE[self.name](case) if self.name in _OF_CASE else None
         for place in (case.row, case.get("attributes")):
             found = lookup(place, self.name) if found is None else found
-        self.ever_found |= found is not None
+        self.ever_tried, self.ever_found = True, self.ever_found or found is not None
         values = found if isinstance(found, list) else [] if found is None else [found]
         return any(map(self._matches, values)) != self._relation.startswith("!")
 
@@ -103,7 +103,7 @@ class Selection:
 
     def check_names(self) -> None:
         for one in self._filters:
-            if not one.ever_found:
+            if one.ever_tried and not one.ever_found:
                 raise UsageError(
                     f"no trace has the field {one.name!r} that a filter names; use one of "
                     f"{', '.join(_OF_CASE)}, an attribute, or a field of the rows"

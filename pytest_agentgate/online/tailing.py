@@ -54,7 +54,7 @@ class Tailer:
         return [pattern for pattern in self._patterns if not any(self._matches(pattern))]
 
     def poll(self) -> bool:
-        """Store a step's worth of what is new. Returns whether there was any."""
+        """Store a step's worth of what is new. Returns whether that may have left some unread."""
         budget = _STEP
         for inode, (path, stat) in self._files().items():
             state = stat.st_size, stat.st_mtime_ns
@@ -70,8 +70,8 @@ class Tailer:
             except OSError as error:
                 raise UsageError(f"cannot read {path}: {error.strerror}") from None
             if budget <= 0:
-                break
-        return budget < _STEP
+                return True
+        return False
 
     def _matches(self, pattern: str) -> Iterator[Path]:
         path = self._base / pattern
@@ -92,8 +92,9 @@ class Tailer:
         followed |= {self._base / pattern for pattern in self._patterns}
         found = {}
         for folder in {path.parent for path in followed}:
-            for path in folder.iterdir() if folder.is_dir() else ():
-                with suppress(FileNotFoundError):
+            for path in folder.glob("*"):
+                # It may vanish meanwhile, or be somebody else's.
+                with suppress(OSError):
                     stat = path.stat()
                     cursor = self._cursors.get(_inode(stat))
                     rotated = stat.st_mtime >= self._began and _before_rotation(path) in followed

@@ -14,6 +14,7 @@ from pytest_agentgate.engine.suite_file import AlertLimits, OnlineSpec, SuiteFil
 from pytest_agentgate.inputs.dataset import DatasetSpec
 from pytest_agentgate.judge.client import JudgeClient
 from pytest_agentgate.judge.config import configured_judge
+from pytest_agentgate.model.case import Case
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,18 @@ class Task:
                 "run it on its own `dataset`, with no traces"
             )
         suite = self.suite(self.file.name, self.file.model_copy(update={"dataset": []}))
-        suite.recorded, suite.repeat = True, 1
+        suite.recorded, suite.repeat, suite.thresholds.min_passes = True, 1, None
         return suite
+
+
+def gradable(case: Case, suite: Suite) -> Case:
+    for loaded in suite.rubrics:
+        if loaded.rubric.reference == "required" and case.expected is None:
+            raise UsageError(
+                f"the rubric {loaded.rubric.name} compares with `expected`, which {case.id!r} "
+                "lacks; map it with --field expected=NAME, or use a rubric that needs none"
+            )
+    return case
 
 
 def judge_for(suite: Suite, engine: Engine) -> JudgeClient | None:

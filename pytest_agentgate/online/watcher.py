@@ -71,6 +71,7 @@ class Watcher:
         self._tailer: Tailer | None = None
         self._reported, self._last_line = 0.0, ""
         self._pause = self._paused_until = 0.0
+        self._doubted = False
 
     def run(self) -> Status:
         """Until it is stopped or, with `once`, until nothing is left to read and grade."""
@@ -139,11 +140,21 @@ class Watcher:
         try:
             self._grader.grade(self._engine, batch, self._go_on)
             self._pause = 0
+            self._check_filters()
         except StopRun as stop:
             if once or isinstance(stop, BudgetSpent) or not self._grader.graded_now:
                 raise
             self._wait_for_judge(stop)
         return True
+
+    def _check_filters(self) -> None:
+        """Only a warning here, since the field may be a rare one."""
+        try:
+            self._grader.selection.check_names()
+        except UsageError as doubt:
+            if not self._doubted:
+                self._say(f"so far {doubt}")
+            self._doubted = True
 
     def _wait_for_judge(self, stop: StopRun) -> None:
         """An outage must not close the receiver. A stopped engine stays so, hence a new one."""

@@ -36,7 +36,9 @@ def test_traces_give_an_ordinary_record(project, evaluate, results, traces, monk
     assert "grading" in ran.err
 
 
-def test_it_agrees_with_pytest_on_real_trials(project, evaluate, shared_data):
+@pytest.mark.parametrize("large", [0, 10**9])
+def test_it_agrees_with_pytest_on_real_trials(project, evaluate, shared_data, monkeypatch, large):
+    monkeypatch.setattr(evaluation, "_LARGE_DATASET", large)
     dataset = {
         "source": str(shared_data / "tau-bench/gpt-4o-airline.json"),
         "recorded": True,
@@ -120,6 +122,15 @@ def test_a_stopped_run_resumes_without_paying_twice(project, evaluate, endpoint,
     assert (stopped.status, stopped.json["usage"]["calls"]) == (3, 5)
     assert evaluate("t.jsonl", "--resume").status == 0
     assert (endpoint.calls, len(results("out"))) == (12, 12)
+    project.write("t.jsonl", [row | {"output": "other"} for row in ROWS[:12]])
+    assert "cannot resume" in evaluate("t.jsonl", "--resume").err
+
+
+def test_traces_leave_the_projects_baseline_alone(project, evaluate):
+    project.write("pyproject.toml", "[tool.agentgate]\nsave_baseline = 'baseline.json'")
+    project.write("t.jsonl", ROWS[:2])
+    assert evaluate("t.jsonl").status == 0
+    assert not (project.path / "baseline.json").exists()
 
 
 def test_judge_calls_overlap_and_a_refused_key_stops_the_run(project, evaluate, endpoint):
@@ -153,6 +164,7 @@ def test_a_filter_that_leaves_nothing_does_not_pass(project, evaluate):
         (None, [], [], "no trace to grade"),
         (None, [{"what": "ever"}], [], "no output or trajectory"),
         (JUDGED, ROWS, [], "no judge is configured"),
+        ("rubric: correctness", ROWS, ["--judge-model=m"], "compares with `expected`"),
         ("name: x", ROWS, [], "nothing checks the agent"),
     ],
 )
