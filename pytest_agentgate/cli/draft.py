@@ -5,7 +5,7 @@ import os
 from itertools import islice
 from pathlib import Path
 
-from pytest_agentgate.cli.datasets import _fields
+from pytest_agentgate.cli.online_flags import add_field_flag, field_map
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
 from pytest_agentgate.common.errors import UsageError
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("scenario", metavar="SCENARIO", help="what the agent is for: a sentence, or a text file")
     add("--policy", type=Path, metavar="FILE", help="the policy that the agent must follow")
     add("--runs", metavar="FILE", help="recorded sample runs: a dataset, transcripts or traces")
-    add("--field", action="append", default=[], metavar="NAME=PATH", help="as in trajectory=traj")
+    add_field_flag(parser)
     add("--out", type=Path, metavar="FILE", help="write the rubric here instead of printing it")
     add("--force", action="store_true", help="replace that file even if a person edited it")
     add_settings(parser, *JUDGING)
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     scenario = _scenario(args.scenario)
     policy = read_text(args.policy) if args.policy else ""
     rows = iter_cases(
-        DatasetSpec(source=args.runs, recorded=True, fields=_fields(args.field)), Path()
+        DatasetSpec(source=args.runs, recorded=True, fields=field_map(args.field)), Path()
     )
     samples = [case for case in islice(rows, _MOST_SAMPLES) if not case.skip] if args.runs else []
     with Engine(settings_from(args)) as engine:

@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from pytest_agentgate.cli.datasets import _fields
+from pytest_agentgate.cli.online_flags import add_field_flag, field_map
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
 from pytest_agentgate.common.errors import UsageError
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-model", action="store_true", help="use only the rules that code can score")
     add("--rules", type=Path, metavar="FILE", help="your own rules, to try beside the others")
     add("--bad-cases", metavar="FILE", help="recorded runs that went wrong, for the model to see")
-    add("--field", action="append", default=[], metavar="NAME=PATH", help="as in input=prompt")
+    add_field_flag(parser)
     add("--group-by", metavar="FIELD", help="pairs that share it stay together (default: input)")
     add("--memory", type=Path, metavar="DIR", help="folder of the rule memory and its snapshots")
     add("--dry-run", action="store_true", help="print the estimate, and stop")
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         check_target(args.out, force=args.force)
     if args.bad_cases and args.no_model:
         raise UsageError("only the model reads --bad-cases; drop that or --no-model")
-    pairs = load_pairs(args.pairs, _fields(args.field), args.group_by)
+    pairs = load_pairs(args.pairs, field_map(args.field), args.group_by)
     own = read_own_rules(args.rules) if args.rules else []
     bad = iter_cases(DatasetSpec(source=args.bad_cases, recorded=True), Path())
     bad_cases = [case for case in bad if not case.skip] if args.bad_cases else []

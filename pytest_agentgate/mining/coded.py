@@ -4,6 +4,7 @@ Labels play no part in making them, so a shuffle of the labels is a fair test of
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.mining.candidates import Candidate, Checked, Flags, without_thresholds
-from pytest_agentgate.mining.features import Features, categories, cuts
+from pytest_agentgate.mining.features import MOST_CATEGORIES, Features, cuts, is_label, most_common
 from pytest_agentgate.mining.field_rules import FieldRules, bounds
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run, ToolCall
@@ -34,12 +35,12 @@ _GENERAL = {
 
 
 def coded_candidates(features: Features) -> list[Checked]:
-    found = [checked for field in features.fields for checked in FieldRules(field, features)]
-    found += [*_tool_counts(features), *_tool_order(features), *_costs(features)]
+    found = [*_tool_counts(features), *_tool_order(features), *_costs(features)]
+    found += [checked for field in features.fields for checked in FieldRules(field, features)]
     for name, text in _GENERAL.items():
         found.append(applied(Candidate(text, "statistics", name), features))
     for name, values in features.inputs.items():
-        if all(type(value) is str and 0 < len(value) <= 40 for value in values):
+        if all(value and type(value) is str and is_label(value) for value in values):
             rule = {"contains": {"text": {"from_case": name}}}
             candidate = Candidate(f"the answer mentions {name}", "statistics", rule, handicap=1)
             found.append(applied(candidate, features))
@@ -106,9 +107,9 @@ def _conditional(found: Sequence[Checked], features: Features) -> Iterator[Check
     conditions = [
         (name, value, np.array([same(own, value) for own in values]))
         for name, values in features.inputs.items()
-        for value in categories(values)
+        for value in most_common(Counter(filter(_is_setting, values)), MOST_CATEGORIES)
     ]
-    conditions = [each for each in conditions if 0.1 <= each[2].mean() <= 0.9]
+    conditions = [each for each in conditions if 0.15 <= each[2].mean() <= 0.85]
     conditions = sorted(conditions, key=lambda each: abs(each[2].mean() - 0.5))[:_MOST_CONDITIONS]
     if not conditions:
         return
@@ -123,6 +124,11 @@ def _conditional(found: Sequence[Checked], features: Features) -> Iterator[Check
                 text = f"where {name} is {dumps(value)}, {inner.text}"
                 rule = {"when": {"field": name, "equals": value, "then": inner.rule}}
                 yield _made(text, rule, inner.subject, broken & applies, handicap + inner.handicap)
+
+
+def _is_setting(value: Any) -> bool:
+    """Whole numbers too: 0 days of history is a cold start."""
+    return is_label(value) or type(value) is int
 
 
 def _has_threshold(candidate: Candidate) -> bool:

@@ -66,7 +66,7 @@ def _measures(features: Features) -> Iterator[tuple[str, NDArray[Any]]]:
                 yield f"{field.name} is above {name}", field.span[1] > given
         for value in field.categories:
             yield f"{field.name} is {dumps(value)}", np.array([value in x for x in field.items])
-        if field.is_list:
+        if field.is_countable:
             yield f"items in {field.name}", np.array([len(items) for items in field.items])
     for tool, counts in features.tool_counts.items():
         yield (f"{tool} is called", counts > 0) if tool else ("tool calls", counts)

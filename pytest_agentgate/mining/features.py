@@ -61,6 +61,11 @@ class Field:
     def is_list(self) -> bool:
         return any(isinstance(value, list) for values in self.found for value in values or ())
 
+    @property
+    def is_countable(self) -> bool:
+        """`items[*].rate` is as long as `items`, which is a field of its own."""
+        return self.is_list and "[*]" not in (self.path or "")
+
     @cached_property
     def is_number(self) -> bool:
         stated = [item for items in self.items for item in items if item is not None]
@@ -83,19 +88,15 @@ class Field:
 
     @cached_property
     def categories(self) -> list[Any]:
-        return [] if self.is_number else categories(x for items in self.items for x in items)
+        """The common values, if short values that recur make up most of the field's."""
+        values = [item for items in self.items for item in items]
+        counts = Counter(() if self.is_number else filter(is_label, values))
+        common = most_common(counts, MOST_CATEGORIES)
+        return common if 2 * sum(counts[value] for value in common) > len(values) else []
 
 
-def categories(values: Iterable[Any]) -> list[Any]:
-    """The common values, if short values that recur make up most of them."""
-    everything = list(values)
-    counts = Counter(
-        value
-        for value in everything
-        if value is None or isinstance(value, bool) or (type(value) is str and len(value) <= 40)
-    )
-    common = most_common(counts, MOST_CATEGORIES)
-    return common if 2 * sum(counts[value] for value in common) > len(everything) else []
+def is_label(value: Any) -> bool:
+    return value is None or isinstance(value, bool) or (type(value) is str and len(value) <= 40)
 
 
 def most_common(counts: Counter[Any], most: int) -> list[Any]:

@@ -46,7 +46,7 @@ class FieldRules:
         field = self._field
         if field.path:
             yield self._presence()
-        if field.is_list:
+        if field.is_countable:
             yield from self._counts()
         if field.is_number:
             yield from self._numbers()
@@ -175,7 +175,7 @@ class FieldRules:
         elif not any(value is None or value == "" for value in given):
             both = zip(given, field.found, strict=True)
             differs = [not all(same(value, own) for value in found or ()) for own, found in both]
-            if not all(differs):
+            if any(found and not x for found, x in zip(field.found, differs, strict=True)):
                 arguments = {"value": source}
                 yield self._made(f"equals {name}", "equals", arguments, np.array(differs), _GIVEN)
 

@@ -83,7 +83,7 @@ class Learning:
             compared = compare(model, written, self._pairs, self._options.rules_per_call)
             table += compared.table
             self.consistency = compared.consistency
-            self._note_failures(compared.failures, "comparison", "those pairs count as ties")
+            self._note_failures(compared.failures, "comparing", "those pairs count as ties")
         elif self._written and not model:
             untried = counted(len(self._written), "rule")
             self.notes.append(f"not tried without the model: {untried} written in words")
@@ -114,7 +114,7 @@ class Learning:
         failures = [answer for answer in answers if isinstance(answer, CallError)]
         if failures and len(failures) == len(answers):
             raise StopRun(f"the model proposed no rule: {failures[0]}")
-        self._note_failures(failures, "request for rules", "mining went on with the others")
+        self._note_failures(failures, "proposing", "mining went on with the other samples")
         proposed = [rule for rules in answers if isinstance(rules, list) for rule in rules]
         shown = {pair.group for pair in self._shown}
         self.unseen = np.array([pair.group not in shown for pair in self._pairs])
@@ -124,11 +124,11 @@ class Learning:
             return written
         (groups,) = model.ask("merging", [merging.twins_question(written)], 1)
         if isinstance(groups, CallError):
-            self._note_failures([groups], "request to merge", "rules were merged by behaviour")
+            self._note_failures([groups], "merging", "rules were merged by behaviour")
             return written
         return merging.by_meaning(written, groups, self._options.samples)
 
     def _note_failures(self, failures: Sequence[CallError], what: str, effect: str) -> None:
         if failures:
             count = counted(len(failures), "call")
-            self.notes.append(f"{count} with a {what} failed, and {effect}: {failures[0]}")
+            self.notes.append(f"{count} failed while {what}, so {effect}: {failures[0]}")

@@ -13,7 +13,7 @@ class Options(Spec):
     resamples: Annotated[int, Field(ge=20, le=2000, description="bootstrap resamples")] = 200
     min_frequency: Annotated[
         float, Field(ge=0.5, le=1, description="share of resamples that must pick a stable rule")
-    ] = 0.6
+    ] = 0.5
     max_rules: Annotated[int, Field(ge=1, le=30, description="most rules in the rubric")] = 8
     samples: Annotated[
         int, Field(ge=0, le=40, description="calls that ask the model for candidates")

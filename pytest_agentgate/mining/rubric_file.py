@@ -7,13 +7,27 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import replacing
 from pytest_agentgate.inputs.files import read_text
 from pytest_agentgate.inputs.identity import fingerprint, slug
+from pytest_agentgate.inputs.scalars import scalar
 
 _SEAL = "# Made by agentgate, which replaces this file only while it is unedited: "
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes text such as `1e3`, which PyYAML takes for text and our reader for a number."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None if scalar(data) is data else "'"
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def criterion_ids(texts: Iterable[str]) -> list[str]:
@@ -27,13 +41,11 @@ def criterion_ids(texts: Iterable[str]) -> list[str]:
 
 
 def rubric_text(rubric: dict[str, Any]) -> str:
-    import yaml
-
     data = json.loads(safe_json(rubric))
     for criterion in data["criteria"]:
         if "bands" in criterion:
             criterion["bands"] = {int(band): text for band, text in criterion["bands"].items()}
-    return yaml.safe_dump(data, allow_unicode=True, sort_keys=False, width=100)
+    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
 
 
 def write_rubric(path: Path, rubric: dict[str, Any]) -> None:

@@ -25,6 +25,8 @@ _SEPARATES = 0.5
 _RATE_NOISE = 0.02
 # Rules whose leads are as alike as this would split each other's votes.
 _VARIANT = 0.75
+# The same for two rules on one field or tool, such as two thresholds.
+_KINDRED = 0.4
 
 
 class Ballot(NamedTuple):
@@ -115,9 +117,9 @@ class Selector:
         rivals = rows[np.argsort(-counts, kind="stable")][: 4 * self._options.max_rules].tolist()
         found: dict[int, tuple[float, float]] = {}
         for row in dict.fromkeys(picked + rivals):
-            variants = likeness(lead[[row]], lead)[0] >= _VARIANT
-            variants |= self._subjects == self._subjects[row]
-            # A second bound on one field counts only in resamples that picked two.
+            needed = np.where(self._subjects == self._subjects[row], _KINDRED, _VARIANT)
+            variants = likeness(lead[[row]], lead)[0] >= needed
+            # A second variant counts only in resamples that picked two.
             earlier = variants[list(found)].sum()
             if row in picked or not earlier:
                 votes = np.append(variants, False)[resampled].sum(axis=1)
