@@ -80,8 +80,11 @@ def _check_output(output: Path, names: list[str], *, as_json: bool) -> None:
         raise UsageError("--output - and --json both print to stdout; drop one")
     if output.name in _RECORD:
         raise UsageError(f"{output.name} is a file of the run record; choose another --output")
-    if output.is_dir():
-        raise UsageError(f"{output} is a folder; name a file, such as {FORMATS[names[0]].file}")
+    if output.is_symlink() or (output.exists() and not output.is_file()):
+        raise UsageError(
+            f"{output} is a folder, link or device, which the report would replace; "
+            f"name a file, such as {FORMATS[names[0]].file}, or - for stdout"
+        )
 
 
 def _root_of(folder: Path) -> Path:

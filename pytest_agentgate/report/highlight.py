@@ -11,7 +11,6 @@ from pytest_agentgate.judge.evidence import comparable, fragments
 
 # Spellings of one character. No mark may start or end inside one.
 _SPELT = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?\\u[0-9a-fA-F]{4}|&lt;")
-_LONGEST_SPELLING = 12
 
 
 class Span(NamedTuple):
@@ -65,17 +64,14 @@ def _original(text: str, start: int, end: int) -> tuple[int, int]:
 
     The search is over prefixes, so that `comparable` stays the one account of what is ignored.
     """
-
-    def whole(cut: int) -> int:
-        near = _SPELT.finditer(text, max(0, cut - _LONGEST_SPELLING), cut + _LONGEST_SPELLING)
-        return next((m.start() for m in near if m.start() < cut < m.end()), cut)
+    moved = {cut: m.start() for m in _SPELT.finditer(text) for cut in range(*m.span())}
 
     def length(cut: int) -> int:
-        return len(comparable(text[: whole(cut)]))
+        return len(comparable(text[: moved.get(cut, cut)]))
 
     cuts = range(len(text) + 1)
     left = bisect_right(cuts, start, key=length) - 1
     right = bisect_left(cuts, end, lo=left, key=length)
     while right < len(text) and combining(text[right]):
         right += 1
-    return whole(left), right
+    return moved.get(left, left), right

@@ -100,10 +100,10 @@ def _results(record: RunRecord) -> Iterator[str]:
     yield _section("Suites", headers, [_suite_row(suite) for suite in suites])
     for title, checks in wording.check_groups(record):
         rows = [
-            [_SIGNS[c.decision], code(c.name), code(c.suite or ""), prose(c.message)]
-            for c in checks
+            [_SIGNS[look], code(f"{c.suite}::{c.name}" if c.suite else c.name), prose(c.message)]
+            for c, look, *_ in checks
         ]
-        yield _section(title, ["", "check", "suite", "result"], rows)
+        yield _section(title, ["", "check", "result"], rows)
     yield _bullets(record.notes)
     yield folded("The full summary", "", fenced(summary(record), limit=12_000))
     facts = [f"{name} {code(value)}" for name, value in wording.versions(record).items()]

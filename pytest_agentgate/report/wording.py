@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
+from typing import NamedTuple
 
 from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.model.record import Check, RunRecord, SuiteRecord
@@ -77,14 +78,31 @@ def worst_first(suites: list[SuiteRecord]) -> list[SuiteRecord]:
     return sorted(suites, key=lambda suite: order.index(suite.decision))
 
 
-def check_groups(record: RunRecord) -> Iterator[tuple[str, list[Check]]]:
+class CheckRow(NamedTuple):
+    check: Check
+    # A decision, or "skipped" for a point that was not shown to hold and blocks nothing.
+    look: str
+    status: str
+    message: str
+
+
+def check_groups(record: RunRecord) -> Iterator[tuple[str, list[CheckRow]]]:
     """Failed checks come first; the release checklist keeps its own order."""
-    release = [check for check in record.checks if check.name.startswith("release.")]
-    others = [check for check in record.checks if check not in release]
+    points = [check for check in record.checks if check.name.startswith("release.")]
+    others = [
+        CheckRow(c, c.decision, c.decision, c.message) for c in record.checks if c not in points
+    ]
     if others:
-        yield "Checks", sorted(others, key=lambda check: check.decision == "pass")
-    if release:
-        yield "Release checklist", release
+        yield "Checks", sorted(others, key=lambda row: row.look == "pass")
+    if points:
+        yield "Release checklist", [_point(check) for check in points]
+
+
+def _point(check: Check) -> CheckRow:
+    """Its message starts with its status. A waiver must not look like evidence."""
+    status, _, evidence = check.message.partition(": ")
+    look = "skipped" if status in ("waived", "not_applicable") else check.decision
+    return CheckRow(check, look, status, evidence)
 
 
 def baseline_transcripts(run: StoredRun) -> str | None:

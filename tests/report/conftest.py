@@ -15,24 +15,6 @@ OFFLINE = [
 
 
 @pytest.fixture
-def project(project):
-    """Registers the reports wherever the plugin's activation has not."""
-    source = """
-        import pytest
-        from pytest_agentgate.plugin.reports import Reports
-
-        @pytest.hookimpl(tryfirst=True)
-        def pytest_sessionstart(session):
-            plugins = session.config.pluginmanager
-            recorder = plugins.get_plugin("agentgate-recorder")
-            if recorder and not plugins.has_plugin("agentgate-reports"):
-                plugins.register(Reports(session.config, recorder.ledger.settings))
-    """
-    project.write("conftest.py", source)
-    return project
-
-
-@pytest.fixture
 def agentgate(capsys):
     """Runs the command in this process, and returns what it printed."""
 

@@ -94,7 +94,7 @@ def test_a_key_reaches_no_report(project, gated, agentgate, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "my-own-secret-value")
     project.command("report", "out", "--format=html,markdown,csv")
     texts = [path.read_text("utf-8") for path in gated.folder.glob("report.*")]
-    (block,) = re.findall(r'class="block">([^<]+)</script>', "".join(texts))
+    (block,) = re.findall("<template>([^<]+)</template>", "".join(texts))
     texts.append(zlib.decompress(base64.b64decode(block)).decode())
     assert len(texts) == 4
     assert not any("my-own-secret" in text for text in texts)

@@ -61,7 +61,8 @@ def test_any_text_reads_the_same_in_a_cell_a_list_and_a_fence(text):
 
 def test_a_large_run_fits_a_comment_and_says_what_is_left_out(project, agentgate):
     project.module("""
-        ROWS = [dict(id=f"c{n}", input="问" * 500, output="答" * 500, weight=n + 1) for n in range(120)]
+        LONG = dict(input="问" * 500, output="答" * 500)
+        ROWS = [dict(id=f"c{n}", weight=n + 1, **LONG) for n in range(120)]
 
         @pytest.mark.dataset(ROWS, recorded=True)
         @pytest.mark.hard_gate(rules.contains("refund"))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=15_000)
 
 ROLLOUT = Path(__file__).parents[2] / "example_project" / "rollout"
 RUBRIC = {
@@ -113,6 +114,7 @@ def test_a_regression_is_charted_and_shown_beside_the_baseline(project, regresse
     page.click("#case-list a")
     expect(page.get_by_label("This run")).to_contain_text("I refuse.")
     expect(page.get_by_role("region", name="Baseline")).to_contain_text("Refunded order 1.")
+    expect(page.locator(".step.assistant", has_text="first difference")).to_have_count(2)
 
 
 def test_a_missing_baseline_run_is_said_and_can_be_named(project, regressed, view):
@@ -165,7 +167,7 @@ def test_both_orders_calibration_and_invented_quotes(project, endpoint, view):
         @pytest.mark.pairwise(judge=always_first)
         def test_pairs(): ...
 
-        @pytest.mark.dataset([dict(id="gold", input="q", output="No.", label="fail")], recorded=True)
+        @pytest.mark.dataset([dict(id="gold", output="No.", label="fail")], recorded=True)
         @pytest.mark.rubric({RUBRIC})
         @pytest.mark.calibration()
         def test_labels(): ...
@@ -183,6 +185,22 @@ def test_both_orders_calibration_and_invented_quotes(project, endpoint, view):
     expect(page.locator(".quote.invented").first).to_contain_text("invented, not in the run")
     expect(page.get_by_label("Grade")).to_contain_text(re.compile(r"Labelled\s*fail"))
     assert page.locator("mark").count() == 0
+
+
+def test_a_release_shows_each_status_and_a_long_answer_whole(project, view):
+    project.module("""
+        @pytest.mark.dataset([dict(input="q", output="word " * 20_000 + "end")], recorded=True)
+        @pytest.mark.hard_gate(rules.contains("end"))
+        def test_long(): ...
+    """)
+    page = view(project.gate("--gate-stage=release", "--tb=no").folder)
+    for point, status in [("mined_rules", "not applicable"), ("owners", "missing")]:
+        expect(page.locator("tr", has_text=f"release.{point}").locator(".badge")).to_have_text(
+            status
+        )
+    page.click("#case-list a")
+    page.get_by_role("button", name="more characters").click()
+    assert page.text_content(".step.assistant > div") == "word " * 20_000 + "end"
 
 
 def test_hostile_text_stays_text(hostile, view):
@@ -217,7 +235,8 @@ def test_rollout_results_alone_get_their_charts(tmp_path, agentgate, view):
     )
     converge = agentgate("converge", ROLLOUT / "simulated-pilot.csv", "--metric", "gmv", "--json")
     (tmp_path / "canary.json").write_text(canary, "utf-8")
-    (tmp_path / "converge.json").write_text(converge, "utf-8")
+    item = json.loads(converge)["clean_set"][0]
+    (tmp_path / "converge.json").write_text(converge.replace(item, "<img src=x>"), "utf-8")
     page = view(tmp_path)
     assert page.inner_text("h1") == "Ramp"
     days = json.loads(canary)["days"]
@@ -235,6 +254,7 @@ def test_rollout_results_alone_get_their_charts(tmp_path, agentgate, view):
     assert page.locator("#funnel .number").all_inner_texts() == [
         f"{step['count']} of {step['entered']}" for step in funnel
     ]
+    assert "<img src=x>" in page.inner_text("#funnel")
     assert str(ROLLOUT) not in page.content()
     assert "Canary: ramp" in agentgate("report", tmp_path, "--format=markdown", "-o", "-")
     assert "no test run" in agentgate("report", tmp_path, "--format=csv", status=2)

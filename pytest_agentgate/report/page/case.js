@@ -1,6 +1,8 @@
 // One case: its grade, and its transcript beside the baseline's or the other run of its pair.
 
 const LONG_STEP = 1500;
+// Laying out megabytes of text would freeze the page.
+const LONG_PIECE = 20000;
 const SIDES = {
   pairwise: ["Chosen", "Rejected"],
   versus: ["Candidate", "Stored output"],
@@ -21,7 +23,7 @@ function caseHead(row, details) {
 
 /** Opens on a trial that came out as the case did, unless `chosen` names one. */
 function caseBody(row, details, before, chosen) {
-  const like = (of) => of.trials.findLast((t) => t.decision === of.decision && t.hard)
+  const like = (of) => of.trials.find((t) => t.decision === of.decision && t.hard)
     ?? of.trials.find((t) => t.decision === of.decision) ?? of.trials[0];
   const trial = chosen ?? like(details);
   const sides = SIDES[INDEX.modes[row.suite]] ?? ["This run"];
@@ -43,8 +45,7 @@ function caseBody(row, details, before, chosen) {
 
 function markParting(...panes) {
   const [ours, theirs] = panes.map((pane) => [...pane.querySelectorAll(".step:not(.input)")]);
-  const text = (step) => step?.lastChild.textContent;
-  const at = [...ours, null].findIndex((step, n) => text(step) !== text(theirs[n]));
+  const at = [...ours, null].findIndex((step, n) => step?.said !== theirs[n]?.said);
   for (const step of [ours[at], theirs[at]]) {
     step?.querySelector(".preview").before(badge("skipped", "first difference"));
   }
@@ -173,7 +174,7 @@ function stepView(step, broken) {
   const brief = step.kind !== "system" && text.length < LONG_STEP;
   const open = Boolean(brief || quoted || step.output || broken.length);
   return h(`details.step.${step.kind}${broken.length ? ".blamed" : ""}`,
-    { open, number: step.number },
+    { open, number: step.number, said: text },
     h("summary", h("b", step.number ? `${step.number} ${step.kind}` : step.kind),
       step.agent && h("span", `by ${step.agent}`),
       step.output && badge("layer", "output"),
@@ -181,5 +182,13 @@ function stepView(step, broken) {
       broken.map((rule) => badge("fail", `breaks ${rule.name}`)),
       h("span.preview", text.slice(0, 160))),
     h("div", step.pieces.map(([piece, quotes]) =>
-      (quotes.length ? h("mark", { quotes }, piece) : piece))));
+      (quotes.length ? h("mark", { quotes }, piece) : abridged(piece)))));
+}
+
+function abridged(text) {
+  if (text.length < 2 * LONG_PIECE) return text;
+  const middle = text.slice(LONG_PIECE / 2, -LONG_PIECE / 2);
+  const onclick = ({ target }) => target.replaceWith(printable(middle));
+  const button = h("button", { onclick }, `Show ${whole(middle.length)} more characters`);
+  return [text.slice(0, LONG_PIECE / 2), button, text.slice(-LONG_PIECE / 2)];
 }

@@ -4,11 +4,11 @@ const INDEX = JSON.parse($("#index").textContent);
 const keyOf = (suite, id) => JSON.stringify([suite, id]);
 const ROWS = new Map(INDEX.cases.map((row) => [keyOf(row.suite, row.id), row]));
 const BLOCKS = new Promise((resolve) => {
-  addEventListener("DOMContentLoaded", () => resolve(document.querySelectorAll("script.block")));
+  addEventListener("DOMContentLoaded", () => resolve(document.querySelectorAll("template")));
 });
 
 async function unpack(number) {
-  const packed = atob((await BLOCKS)[number].textContent);
+  const packed = atob((await BLOCKS)[number].content.textContent);
   const bytes = new Uint8Array(packed.length);
   for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at);
   const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));

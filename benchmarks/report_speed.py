@@ -1,0 +1,110 @@
+"""How long a report takes to make, and to open in Chromium. The transcripts are simulated.
+
+python benchmarks/report_speed.py
+"""
+
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.engine.ledger import Ledger
+from pytest_agentgate.model.record import CaseRecord, SuitePlan
+from pytest_agentgate.model.run import Run, Step
+from pytest_agentgate.model.verdict import CriterionResult, Quote, RubricResult, Verdict
+from pytest_agentgate.report.tables import table
+
+# (cases, steps in each)
+SIZES = [(1_000, 4), (10_000, 4), (10_000, 30)]
+SUITE = "test_simulated.py::test_support"
+OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+RANDOM = random.Random(0)
+WORDS = ["".join(RANDOM.choices("etaoinshrdlu", k=RANDOM.randint(2, 9))) for _ in range(300)]
+
+
+def simulated_case(number, steps):
+    texts = [" ".join(RANDOM.choices(WORDS, k=40)) for _ in range(steps)]
+    run = Run(texts[-1], [Step(("user", "assistant")[n % 2], t) for n, t in enumerate(texts)])
+    score = float(RANDOM.random() < 0.8)
+    decision = "pass" if score else "fail"
+    criteria = [
+        CriterionResult(
+            *(f"criterion{n}", int(score), score, 1, False, True, "reasoning", "reasoning"),
+            explanation=texts[n][:80],
+            evidence=[Quote(texts[n][50:110].upper(), n + 1)],
+        )
+        for n in range(3)
+    ]
+    rubric = RubricResult("support", "1", decision, False, score, 0.7, criteria)
+    summary = f"support: score {score:g}"
+    verdict = Verdict(decision, summary, False, score, score, run, [], [rubric])
+    return CaseRecord(
+        f"case-{number}", SUITE, decision, summary, False, None, score, score, trials=[verdict]
+    )
+
+
+def store_run(folder, cases, steps):
+    ledger = Ledger(Settings(root=folder.parent, out=folder))
+    ledger.begin([SuitePlan(SUITE, cases=cases)], {SUITE: [f"case-{n}" for n in range(cases)]})
+    for number in range(cases):
+        ledger.add(simulated_case(number, steps))
+    ledger.finish()
+
+
+def processor_seconds(folder, name):
+    before = os.times()
+    command = [sys.executable, "-m", "pytest_agentgate", "report", folder, "--format", name]
+    subprocess.run(command, check=True, capture_output=True)
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def browse(browser, path):
+    """Seconds to load (processor, then clock), show a case, and search every transcript."""
+    page = browser.new_page(offline=True)
+    meter = page.context.new_cdp_session(page)
+    meter.send("Performance.enable")
+    marks = [time.perf_counter()]
+    page.goto(path.as_uri())
+    page.wait_for_selector("#case-list a")
+    marks.append(time.perf_counter())
+    metrics = meter.send("Performance.getMetrics")["metrics"]
+    busy = next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+    page.dispatch_event("#case-list a", "click")
+    page.wait_for_selector("dialog mark")
+    marks.append(time.perf_counter())
+    page.keyboard.press("Escape")
+    page.fill("[name=search]", "a phrase that no case has")
+    page.wait_for_selector("#case-list[aria-busy=false]", state="attached")
+    marks.append(time.perf_counter())
+    page.close()
+    return [busy, *(marks[n + 1] - marks[n] for n in range(3))]
+
+
+def main():
+    rows = []
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        for cases, steps in SIZES:
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = Path(scratch) / "run"
+                store_run(folder, cases, steps)
+                made = [processor_seconds(folder, name) for name in ("html", "markdown", "csv")]
+                tries = [browse(browser, folder / "report.html") for _ in range(5)]
+                seconds = [*made, *map(statistics.median, zip(*tries, strict=True))]
+                sizes = [(folder / name).stat().st_size for name in ("cases.jsonl", "report.html")]
+                cells = [f"{size / 1e6:.1f} MB" for size in sizes] + [f"{s:.2f} s" for s in seconds]
+                rows.append([f"{cases:,}", steps, *cells])
+    timings = ["make HTML", "Markdown", "CSV", "open (processor)", "open", "a case", "search"]
+    print(table(["cases", "steps", "record", "page", *timings], rows))
+
+
+if __name__ == "__main__":
+    main()
