@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from pytest_agentgate.agents.script import UserSpec
-from pytest_agentgate.common.errors import CallError
+from pytest_agentgate.common.errors import CallError, SimulatedUserError
 from pytest_agentgate.judge.client import JudgeClient, Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import fenced, section
@@ -47,7 +47,7 @@ async def next_message(
     try:
         return await client.ask(question)
     except CallError as error:
-        raise CallError(f"the simulated user broke, not the agent: {error}") from None
+        raise SimulatedUserError(f"the simulated user broke, not the agent: {error}") from None
 
 
 def _message(reply: dict[str, Any], *, may_end: bool) -> str | None:

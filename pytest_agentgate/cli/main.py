@@ -1,13 +1,11 @@
 """Finds the subcommand and runs it. Only that command's module is imported."""
 
 import argparse
-import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from pytest_agentgate.common.errors import CallError, StopRun, UsageError
-from pytest_agentgate.common.text import printable
 
 # Each is a module here with `configure(parser)` and `run(args) -> exit status`.
 COMMANDS = {
@@ -50,12 +48,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
 
     from pytest_agentgate.common.secrets import protect_environment, redact
+    from pytest_agentgate.common.text import printable, tolerate_console
 
     protect_environment()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A console that lacks a character must not end the command; JSON is always UTF-8.
-        encoding = "utf-8" if getattr(args, "json", False) else None
-        sys.stdout.reconfigure(encoding=encoding, errors="replace")
+    # JSON is UTF-8 on any console.
+    tolerate_console("utf-8" if getattr(args, "json", False) else None)
     try:
         return int(command.run(args))
     except (UsageError, CallError, StopRun) as error:

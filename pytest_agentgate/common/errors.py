@@ -12,6 +12,10 @@ class CallError(Exception):
     """One call to an agent or a judge gave no usable result; other calls may succeed."""
 
 
+class SimulatedUserError(CallError):
+    """The judge's model broke while it played the user, which is no fault of the agent's."""
+
+
 class StopRun(Exception):
     """No further call can or may succeed: a refused key, an outage, a spent budget."""
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pytest_agentgate.agents.base import Agent, AgentServices
 from pytest_agentgate.agents.calls import BackgroundLoop, Raised, UserCode, call_here
-from pytest_agentgate.common.errors import CallError, UsageError
+from pytest_agentgate.common.errors import CallError, SimulatedUserError, UsageError
 from pytest_agentgate.common.jsonio import digest, plain
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.settings import Settings
@@ -32,6 +32,7 @@ from pytest_agentgate.model.verdict import Fault, Verdict
 T = TypeVar("T")
 # A window of this many times the concurrency keeps the slots full when latencies vary.
 _WINDOW_FACTOR = 4
+MAX_RUN_CHARACTERS = 32_000_000
 
 
 @dataclass(slots=True)
@@ -180,7 +181,8 @@ class Engine:
             job.raised = raised.original
             return Verdict.broken(Fault("agent", raised.message, raised.traceback))
         except (CallError, UsageError) as error:
-            return Verdict.broken(Fault("agent", str(error)))
+            by_judge = isinstance(error, SimulatedUserError)
+            return Verdict.broken(Fault("judge" if by_judge else "agent", str(error)))
         if case.input is None:
             grading.case = replace(case, input=run.input)
         return await grading.verdict(run)
@@ -219,6 +221,8 @@ class Engine:
             self.meter.charge(Usage(agent_calls=1))
             services = AgentServices(self._user_code, self.to_run, job.judge, trial)
             run = await job.agent.run(job.case, services)
+        if sum(len(step.content) for step in run.steps) > MAX_RUN_CHARACTERS:
+            raise CallError(f"its run has over {MAX_RUN_CHARACTERS:,} characters, the most allowed")
         self.meter.charge(Usage(agent_tokens=run.tokens or 0))
         return run
 

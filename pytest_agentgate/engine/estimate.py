@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from pytest_agentgate.agents.script import read_script
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.engine.suite import Suite
 from pytest_agentgate.inputs.runs import to_run
@@ -28,7 +29,10 @@ def estimate(suite: Suite, cases: Iterable[Case], settings: Settings) -> Usage:
 
 
 def _questions(suite: Suite, case: Case) -> Iterator[tuple[int, int, int]]:
-    """For each rubric: its calls, and the tokens that each sends and receives."""
+    """For the simulated user and each rubric: calls, and the tokens each sends and receives."""
+    if suite.needs_agent and (script := read_script(case)) and script.user:
+        turns = max(0, script.user.max_turns - len(script.turns))
+        yield turns, _ANSWER_TOKENS * (2 + turns // 2), _REPLY_TOKENS_PER_CRITERION
     unknown = _ANSWER_TOKENS * suite.needs_agent
     run = to_run(case["chosen"]) if suite.mode == "pairwise" else case.run or Run()
     for loaded in suite.rubrics:

@@ -70,8 +70,9 @@ class Ledger:
                 cases = {(case.suite, case.id): case for case in read_cases(self.folder)}
                 self.kept = {key: case for key, case in cases.items() if case.decision != "error"}
             else:
+                _refuse_others_files(self.folder)
                 # An earlier pass must not outlive a run that dies before its own decision.
-                for name in (RUN, PLAN, CASES, ADMISSION):
+                for name in (RUN, ADMISSION, CASES, PLAN):
                     (self.folder / name).unlink(missing_ok=True)
         except OSError as error:
             raise unwritable(self.folder, error) from None
@@ -81,6 +82,7 @@ class Ledger:
         self.suites = {plan.name: SuiteResults(plan) for plan in suites}
         if self.earlier:
             check_resumable(self.earlier, self.plan)
+        write_json(self.folder / PLAN, self.plan)
         try:
             # Kept results go to a new file first, so that a second kill loses none of them.
             self._log = CaseLog(self.folder / f".{CASES}.tmp")
@@ -90,7 +92,6 @@ class Ledger:
             (self.folder / RUN).unlink(missing_ok=True)
         except OSError as error:
             raise unwritable(self.folder, error) from None
-        write_json(self.folder / PLAN, self.plan)
 
     def add(
         self, case: CaseRecord, line: str | None = None, tape: dict[str, Any] | None = None
@@ -98,6 +99,11 @@ class Ledger:
         """`line` is the case as JSON, where the caller has that already."""
         assert self._log
         suite = self.suites[case.suite]
+        if suite.judge and case.judge and suite.judge.fingerprint != case.judge.fingerprint:
+            raise UsageError(
+                f"{case.suite} was graded in part by {suite.judge.model} and in part by "
+                f"{case.judge.model} or with other options; use one judge for the whole run"
+            )
         first_time = case.id not in suite.outcomes
         self._log.append((case.suite, case.id), line or safe_json(case))
         outcome = suite.add(case)
@@ -169,6 +175,17 @@ class Ledger:
 
     def _save_label_files(self, record: RunRecord) -> None:
         record.notes += write_label_files(self.folder, list(self.suites.values()), self.settings)
+
+
+def _refuse_others_files(folder: Path) -> None:
+    """A user's own dataset may well be named cases.jsonl."""
+    if (folder / CASES).exists() or (folder / PLAN).exists():
+        try:
+            read_plan(folder)
+        except UsageError:
+            raise UsageError(
+                f"{folder} has a {CASES} or {PLAN} that no run wrote; choose another folder"
+            ) from None
 
 
 def _baseline(settings: Settings) -> Baseline | None:

@@ -10,7 +10,7 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.engine.ledger import Ledger
 from pytest_agentgate.engine.plans import plan_differences
-from pytest_agentgate.engine.run_folder import read_cases, read_plan, read_results, read_run
+from pytest_agentgate.engine.run_folder import read_cases, read_plan, read_run
 from pytest_agentgate.model.record import RunPlan, RunRecord
 
 
@@ -45,7 +45,6 @@ def merge(folders: Sequence[Path], settings: Settings) -> tuple[RunRecord, Path]
 
 
 def _check_shards(folders: Sequence[Path], plans: Sequence[RunPlan], settings: Settings) -> None:
-    judges: dict[str, str] = {}
     for folder, plan in zip(folders, plans, strict=True):
         if plan.shard is None:
             raise UsageError(f"{folder} is not a shard; run each with --gate-shard I/N")
@@ -54,13 +53,6 @@ def _check_shards(folders: Sequence[Path], plans: Sequence[RunPlan], settings: S
         differences = plan_differences(plans[0], plan) + ["commit"] * (
             plan.commit != plans[0].commit
         )
-        for suite in read_results(folder):
-            if (
-                suite.judge
-                and judges.setdefault(suite.plan.name, suite.judge.fingerprint)
-                != suite.judge.fingerprint
-            ):
-                differences.append("judge")
         if differences:
             raise UsageError(f"{folder} and {folders[0]} differ in their {', '.join(differences)}")
     shards = Counter(plan.shard for plan in plans if plan.shard)

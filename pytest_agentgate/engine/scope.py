@@ -107,12 +107,13 @@ def scope_of(settings: Settings) -> Scope | None:
 
 
 def _changed(settings: Settings) -> list[str]:
+    """Less what an earlier run left behind."""
+    ref, root = settings.changed_since, settings.root
     try:
-        return (
-            changed_files(settings.root, settings.changed_since) if settings.changed_since else []
-        )
+        paths = changed_files(root, ref) if ref else []
     except UsageError as error:
         raise UsageError(f"changed_since: {error}; fetch that ref with its history") from None
+    return [p for p in paths if "__pycache__/" not in p and (root / p).parent != settings.out]
 
 
 def _matching(path: str, patterns: Iterable[str]) -> list[str]:

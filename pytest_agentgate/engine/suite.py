@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pytest_agentgate.agents.script import simulates_user
+from pytest_agentgate.agents.script import read_script, simulates_user
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.heap import building
 from pytest_agentgate.common.imports import import_object
@@ -212,6 +212,8 @@ def _check_cases(suite: Suite) -> None:
             )
         if case.skip:
             continue
+        if suite.needs_agent:
+            read_script(case)
         if with_reference and case.expected is None:
             raise UsageError(
                 f"case {case.id!r} has no `expected`, which the rubric {with_reference[0]} "

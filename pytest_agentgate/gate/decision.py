@@ -63,8 +63,9 @@ def decide(
         certain = circumstances.regression_certain_after
         record.regression, checks = compare(baseline, suites, settings, stopped_after=certain)
         record.checks += checks if certain or not any(missing.values()) else []
-    elif not plan.shard and (settings.max_drop is not None or _bounds_drop(ran)):
-        record.notes.append("max_drop was not checked: this run has no --gate-baseline")
+    elif not (plan.shard or settings.save_baseline) and _bounds_drop(ran, settings):
+        message = "no drop can be ruled out without a baseline; name one with --gate-baseline"
+        record.checks.append(Check("max_drop", "needs_review", message))
 
     findings = list(circumstances.findings)
     for suite, results in zip(record.suites, suites, strict=True):
@@ -90,8 +91,8 @@ def settle(record: RunRecord, findings: Iterable[Finding]) -> None:
     record.reasons += [reason for _, reason in sorted(against, key=lambda finding: finding[0])]
 
 
-def _bounds_drop(suites: Sequence[SuiteResults]) -> bool:
-    return any("max_drop" in suite.plan.thresholds for suite in suites)
+def _bounds_drop(suites: Sequence[SuiteResults], settings: Settings) -> bool:
+    return any(settings.max_drop is not None or "max_drop" in s.plan.thresholds for s in suites)
 
 
 def _missing(plan: RunPlan, suite: SuiteResults, circumstances: Circumstances) -> int:

@@ -92,6 +92,9 @@ def _pair_suite(
     graded = [case for case in suite.cases if case.decision != "error"]
     known = held.cases if held else {}
     report.new += [CaseChange(name, case.id) for case in graded if case.id not in known]
+    if held is None and "max_drop" in suite.plan.thresholds:
+        message = "no drop can be ruled out, since the baseline lacks this suite; save it anew"
+        checks.append(Check("max_drop", "needs_review", message, name))
     if held is None or not graded:
         return []
     report.callouts += [f"{name}: {text}" for text in _loosenings(held, suite)]

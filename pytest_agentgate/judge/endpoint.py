@@ -22,6 +22,7 @@ _FORMATS = ("json_schema", "json_object", None)
 _NAMES_FORMAT = re.compile(r"response.?(format|schema)|json.?(schema|object|mode)", re.IGNORECASE)
 _NAMES_LENGTH = re.compile(r"context|too long|maximum.*(length|tokens)", re.IGNORECASE)
 _REMEDIES = {
+    **dict.fromkeys((301, 302, 307, 308), "redirects are not followed, so set the final base URL"),
     401: "check the judge's API key",
     402: "the account has no balance",
     403: "check what the key may use",
@@ -140,7 +141,8 @@ class Endpoint:
             # Deadlines and retries are ours; the SDK's would multiply them.
             timeout=None,
             max_retries=0,
-            http_client=openai.DefaultAsyncHttpxClient(limits=unlimited),
+            # A redirect would carry a key in a header of the user's to another host.
+            http_client=openai.DefaultAsyncHttpxClient(limits=unlimited, follow_redirects=False),
         )
         return self._client
 

@@ -75,7 +75,7 @@ class Run:
         output: Any = None,
         steps: Iterable[Step] = (),
         *,
-        tool_calls: Iterable[ToolCall] = (),
+        tool_calls: Iterable[ToolCall | dict[str, Any]] = (),
         input: Any = None,
         latency: float | None = None,
         tokens: int | None = None,
@@ -83,7 +83,11 @@ class Run:
         error: str | None = None,
     ) -> None:
         self.output = output
-        self.steps = [*steps, *(Step("tool", call=call) for call in tool_calls)]
+        self.steps = list(steps)
+        for call in tool_calls:
+            self.steps.append(
+                Step("tool", call=ToolCall(**call) if isinstance(call, dict) else call)
+            )
         self.input = input
         self.latency = latency
         self.tokens = tokens

@@ -12,6 +12,7 @@ import pytest
 from pytest_agentgate.agents.base import Agent
 from pytest_agentgate.agents.spec import build_agent
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.heap import building
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.settings import Settings
@@ -73,7 +74,7 @@ class Collection:
         needed = [agent] * isinstance(agent, str) + ["judge"] * suite.needs_judge
         self._generating = suite
         try:
-            with _using_fixtures(obj, needed):
+            with building(), _using_fixtures(obj, needed):
                 made = yield
         finally:
             self._generating = None

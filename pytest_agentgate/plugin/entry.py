@@ -30,8 +30,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     markers.declare(config)
     if config.getoption("agent_gate") or config.getoption("gate_dry_run"):
-        from pytest_agentgate.common.heap import building
+        from pytest_agentgate.common.heap import building, release
 
+        config.add_cleanup(release)
         with building(), _plain_imports(config):
             from pytest_agentgate.plugin.activation import activate
 

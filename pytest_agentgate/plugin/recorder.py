@@ -49,6 +49,10 @@ class Recorder:
             return
         self._cases = {nodeid: (suite, case_id) for nodeid, suite, case_id in collected.items}
         try:
+            if self.ledger.plan.shard and self._config.hook.pytest_agentgate_checks.get_hookimpls():
+                raise UsageError(
+                    "`agentgate merge` cannot call pytest_agentgate_checks; use -n N, not shards"
+                )
             self.ledger.begin(collected.suites, collected.selected)
         except UsageError as error:
             self._finished = True

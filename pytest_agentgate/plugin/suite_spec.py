@@ -32,9 +32,10 @@ def suite_spec(marks: Sequence[pytest.Mark]) -> SuiteSpec:
             for given in mark.args:
                 stated["hard_gate"] += given if isinstance(given, list | tuple) else [given]
         elif mark.name == "agent":
-            if len(given := [*mark.args, *mark.kwargs.values()]) != 1:
-                raise UsageError("`agent` takes one fixture name or module:attribute")
-            stated["agent"] = given[0]
+            if len(mark.args) != (not mark.kwargs):
+                raise UsageError("`agent` takes a fixture's name, module:attribute, or http=...")
+            options = dict(mark.kwargs)
+            stated["agent"] = mark.args[0] if mark.args else options.get("name", options)
         elif mark.name == "gate":
             thresholds |= _options(mark).model_dump(exclude_unset=True)
         elif mark.name in ("dataset", "rubric"):

@@ -125,7 +125,7 @@ def test_loosened_thresholds_are_called_out(project):
 def test_max_drop_asks_for_enough_cases_and_then_passes(project):
     few = compared(project, "p" * 12, "p" * 12, gate="max_drop=0.05")
     needed = int(few.checks["max_drop"]["message"].split()[-2])
-    assert few.decision == "needs_review"
+    assert few.decision == project.gate(out="alone").decision == "needs_review"
     assert compared(project, "p" * needed, "p" * needed, "--gate-max-drop=0.05").decision == "pass"
 
 
@@ -156,12 +156,13 @@ def test_a_bad_baseline_is_refused(project, content):
     assert (gated.status, "base.json" in gated.text) == (4, True)
 
 
-def test_early_stopping_pays_for_one_small_window_more(project):
+@pytest.mark.parametrize(("options", "held"), [([], 0), (["-n2"], 6)])
+def test_early_stopping_pays_for_one_small_window_more(project, options, held):
     suite(project, "p" * 300)
     project.gate(SAVE)
     (project.path / "calls").unlink()
     suite(project, "p" * 150 + "f" * 150)
-    gated = project.gate(COMPARE, "--gate-early-stop", "--gate-concurrency=64")
+    gated = project.gate(COMPARE, "--gate-early-stop", "--gate-concurrency=64", *options)
     assert (gated.decision, gated.status, gated.run["partial"]) == ("block", 1, True)
     assert len(gated.cases) < 60
-    assert len((project.path / "calls").read_text()) <= len(gated.cases) + 16
+    assert len((project.path / "calls").read_text()) <= len(gated.cases) + 16 + held

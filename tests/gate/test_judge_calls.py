@@ -165,8 +165,8 @@ def test_the_judge_fixture_can_be_overridden(project, endpoint):
         """
         @pytest.fixture(scope="session")
         def judge():
-            body = [{"error": {"message": "response_format is unavailable"}}]
-            return Reply(status=422, body=body)
+            options = {"headers": {"X-Team": "a"}, "extra_body": {"enable_thinking": False}}
+            return Judge(model="own", **options)
         """,
         "conftest.py",
     )

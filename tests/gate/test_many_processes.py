@@ -204,3 +204,11 @@ def test_the_agent_is_cached_only_on_request_and_by_version(project, calls):
     assert [made(), made()] == [COUNT, COUNT]
     cached = [made("--gate-cache-agent", f"--gate-agent-version={v}") for v in (1, 1, 2)]
     assert cached == [COUNT, 0, COUNT]
+
+
+def test_one_run_takes_one_judge(project, calls, monkeypatch):
+    project.gate("--gate-max-calls=5")
+    monkeypatch.setenv("AGENTGATE_JUDGE_MODEL", "other")
+    resumed = project.gate("--gate-resume")
+    assert (resumed.decision, len(resumed.cases)) == ("needs_review", 5)
+    assert "use one judge for the whole run" in resumed.text

@@ -70,3 +70,9 @@ def test_an_earlier_pass_does_not_outlive_a_broken_run(project):
     assert project.gate().decision == "pass"
     project.module("import nothing_of_the_kind")
     assert project.gate().decision == "needs_review"
+
+
+def test_a_users_file_in_the_output_folder_is_left_alone(project):
+    own = project.write("out/cases.jsonl", [{"input": "mine"}])
+    project.module(f"@pytest.mark.{ROWS}\n@pytest.mark.{RULE}\ndef test_it(): ...")
+    assert (project.gate().status, own.read_text()) == (4, '{"input": "mine"}\n')
