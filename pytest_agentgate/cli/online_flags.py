@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from pytest_agentgate.cli.output import add_json_flag
 from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
@@ -28,6 +29,13 @@ def add_task(parser: argparse.ArgumentParser, *, limit: str) -> None:
     add_field_flag(parser)
     add_settings(parser, *JUDGING, "seed")
     add_json_flag(parser)
+
+    def in_any_order(words: Any, namespace: Any) -> Any:
+        """Left to itself, a subcommand's parser refuses `SUITE --since 4h TRACES`."""
+        del vars(parser)["parse_known_args"]
+        return parser.parse_known_intermixed_args(words, namespace)
+
+    vars(parser)["parse_known_args"] = in_any_order
 
 
 def add_field_flag(parser: argparse.ArgumentParser) -> None:

@@ -80,7 +80,7 @@ class Evaluation:
             raise UsageError(f"{task.path} has no `dataset`; name the traces to grade after it")
         specs = file.suites(base)
         if all(dataset.recorded for dataset in file.dataset):
-            counts_trials = any(part.min_passes for part in (file.gate, *file.dataset))
+            counts_trials = file.gate.min_passes or any(d.min_passes for d in file.dataset)
             needs_all = file.pairwise or file.calibration or counts_trials
             if not needs_all and _size(file.dataset, base) > _LARGE_DATASET:
                 return [self._streamed(file.dataset, base, engine, stack)]

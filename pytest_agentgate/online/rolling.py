@@ -124,7 +124,7 @@ class Rolling:
         return figures
 
     def changes(self, spec: OnlineSpec) -> Iterator[Alert]:
-        """Alerts that start or end now. One ends after `min_traces` traces within its limit."""
+        """Alerts that start or end now. One ends after half a window within its limit."""
         figures = self.figures(spec)
         for name, limit in spec.alerts:
             side, _, measure = name.partition("_")
@@ -143,7 +143,7 @@ class Rolling:
                 if name not in self.firing:
                     self.firing[name] = Alert(name, "firing", value, limit, message)
                     yield self.firing[name]
-            elif name in self.firing and self.added - self.crossed_at[name] >= spec.min_traces:
+            elif name in self.firing and self.added - self.crossed_at[name] >= spec.window / 2:
                 del self.firing[name]
                 yield Alert(name, "resolved", value, limit, message)
 

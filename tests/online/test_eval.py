@@ -89,7 +89,7 @@ def test_a_sample_depends_on_ids_and_seed_alone(project, evaluate, ids):
 def test_windows_and_filters(project, ids, traces, words, numbers):
     billing = json.dumps(traces.export(traces.spans(2), "billing"))
     project.write("t.jsonl", traces.lines([0]) + traces.lines([1], "refund", age=18000) + billing)
-    assert ids("t.jsonl", *words) == [traces.id(number) for number in numbers]
+    assert ids(*words, "t.jsonl") == [traces.id(number) for number in numbers]
 
 
 def test_times_as_logs_spell_them(project, ids):

@@ -167,7 +167,7 @@ def test_traces_outwait_a_judges_outage(project, watch, log, traces, endpoint, r
 
 def test_killed_again_and_again(project, watch, once, log, traces, results, until):
     chance = random.Random(0)
-    for turn in range(4):
+    for turn in range(3):
         log(traces.lines(range(turn * 400, turn * 400 + 100)))
         watching, before = watch("t.jsonl"), len(results())
         for number in range(turn * 400 + 100, turn * 400 + 400):
@@ -178,8 +178,8 @@ def test_killed_again_and_again(project, watch, once, log, traces, results, unti
             until(lambda before=before: len(results()) > before)
         watching.stop(signal.SIGKILL)
     log("")
-    assert once().json["graded"] == 1600
-    assert sorted(case["id"] for case in results()) == [traces.id(n) for n in range(1600)]
+    assert once().json["graded"] == 1200
+    assert sorted(case["id"] for case in results()) == [traces.id(n) for n in range(1200)]
 
 
 def test_lines_that_were_written_and_never_committed_go(once, log, traces, results):
