@@ -1,8 +1,8 @@
 """Whether mining finds planted rules, and none under shuffled labels. Simulated data.
 
-Usage: python benchmarks/mining_planted.py judge|harsh|code [SEEDS [RULES_PER_CALL]]
+Usage: python benchmarks/mining_planted.py good|judge|harsh|code [SEEDS [RULES_PER_CALL]]
 
-`judge` and `harsh` make every call, to a stand-in model on loopback; `code` is `--no-model`.
+The first three make every call, to a stand-in model on loopback; `code` is `--no-model`.
 The stand-in's verdicts do not depend on RULES_PER_CALL, so 100 only saves time.
 """
 
@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from fake_judge import FakeJudge
 from mining.planted import KINDS, StandIn, planted, shuffled
 
-JUDGES = {"judge": {}, "harsh": {"noise": 0.1, "bias": 0.25}}
+JUDGES = {"good": {"noise": 0.01, "bias": 0.03}, "judge": {}, "harsh": {"noise": 0.1, "bias": 0.25}}
 
 
 def counted(texts, patterns):

@@ -24,7 +24,6 @@ from pytest_agentgate.mining.selection import SIGNIFICANCE, Selection, Selector
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import Usage
 
-METHOD = "mined"
 _MOST_STATISTICS = 40
 _MOST_UNSTABLE = 10
 # With fewer inputs than this, even a perfect rule comes up too often by chance.
@@ -85,6 +84,9 @@ class Mining:
         for row, weight in zip(*found.stable, strict=True):
             rules[row].weight = weight
         unstable = [rule for rule in rules.values() if rule.weight is None]
+        for rule in unstable:
+            seldom = rule.frequency < self._options.min_frequency
+            rule.why_not = "picked too seldom" if seldom else "no better than chance"
         if len(names) < 2 * _ENOUGH_INPUTS and not found.stable.rows:
             learning.notes.append(
                 f"{counted(len(names), 'training input')} can hardly tell a rule from chance; "
@@ -146,7 +148,7 @@ class Mining:
         assert mined.holdout
         ids = (criterion["id"] for criterion in rubric["criteria"])
         return {
-            "method": METHOD,
+            "method": "mined",
             "created": now(),
             "sources": sorted({Path(pair.case.file).name for pair in self.train if pair.case.file}),
             "dataset_version": self._data,
@@ -183,7 +185,7 @@ def _left_out(table: Table, found: Selection) -> dict[str, str]:
     reasons = {}
     for row, candidate in enumerate(table.candidates):
         if candidate.source == "user" and row not in found.stable.rows:
-            verdict = "does not separate" if found.flat[row] else "is not picked often enough"
+            verdict = "does not separate" if found.flat[row] else "is not stable"
             reasons[candidate.text] = (
                 f"{'points the wrong way' if found.wrong_way[row] else verdict}: broken by "
                 f"{_mean(table.good[row]):.0%} of chosen, {_mean(table.bad[row]):.0%} of rejected"

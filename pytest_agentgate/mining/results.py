@@ -29,8 +29,10 @@ class MinedRule:
     layer: Layer | None
     merged: list[str]
     position_consistency: float | None = None
+    # A stable rule has the first two, and any other the third.
     weight: int | None = None
     status: Status | None = None
+    why_not: str | None = None
 
 
 @dataclass(slots=True)

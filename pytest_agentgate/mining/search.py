@@ -16,6 +16,7 @@ _FLOOR = 0.25
 # Without this allowance, the next pick is whichever rule happens to fit the wrong labels.
 _WRONG_LABELS = 0.1
 _STEPS = 6
+_SHORTLIST = 60
 # Resamples are worked through in blocks of about this many numbers.
 _BLOCK = 4_000_000
 
@@ -24,6 +25,12 @@ def merit(score: Floats, variance: Floats, handicaps: Floats) -> Floats:
     """A squared z-score that keeps its sign, less the handicap."""
     merits: Floats = score * np.abs(score) / (np.maximum(variance, 0) + _FLOOR) - handicaps
     return merits
+
+
+def _chances(beta: Floats, leads: Floats) -> tuple[Floats, Floats]:
+    """For each pair: the chance that the chosen side is better, and that it is labelled so."""
+    better = expit((beta[:, None] @ leads)[:, 0])
+    return better, _WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * better
 
 
 def fit(leads: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -37,9 +44,8 @@ def fit(leads: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     for _ in range(_STEPS if leads.shape[1] else 0):
         curve = (leads * spread[:, None]) @ leads.swapaxes(1, 2)
         beta += np.linalg.solve(curve + ridge, leads @ pull[..., None] - _RIDGE * beta)
-        odds = expit((beta.swapaxes(1, 2) @ leads)[:, 0])
-        right = _WRONG_LABELS + (1 - 2 * _WRONG_LABELS) * odds
-        slope = odds * (1 - odds)
+        better, right = _chances(beta[..., 0], leads)
+        slope = better * (1 - better)
         pull, spread = weights * slope / right, weights * slope**2 / (right * (1 - right))
     return beta[..., 0], pull, spread
 
@@ -65,17 +71,17 @@ class Search:
         rows = np.arange(len(weights))
         used = 0
         while len(rows) and used < self._most:
-            picks[rows, used] = self._best(picks[rows, :used], weights[rows])
+            picks[rows, used] = self._merits(picks[rows, :used], weights[rows]).argmax(axis=1)
             rows = rows[picks[rows, used] != self.nothing]
             used += bool(len(rows))
         # An early pick may only have stood in for later ones, so each must win its place again.
         for slot in range(used if used > 1 else 0):
             rows = np.flatnonzero(picks[:, slot] != self.nothing)
             others = np.delete(picks[rows, :used], slot, axis=1)
-            picks[rows, slot] = self._best(others, weights[rows])
+            picks[rows, slot] = self._merits(others, weights[rows]).argmax(axis=1)
         return picks
 
-    def _best(self, picked: Indices, weights: Floats) -> Indices:
+    def _merits(self, picked: Indices, weights: Floats) -> Floats:
         leads = self._lead[picked]
         _, pull, spread = fit(leads, weights)
         score, variance = pull @ self._lead.T, spread @ self._squares.T
@@ -88,5 +94,24 @@ class Search:
             slopes = np.linalg.inv(own) @ shared
             score -= ((leads @ pull[..., None]).swapaxes(1, 2) @ slopes)[:, 0]
             variance -= np.einsum("bkp,bkp->bp", shared, slopes)
-        best: Indices = merit(score, variance, self._handicaps).argmax(axis=1)
-        return best
+        return merit(score, variance, self._handicaps)
+
+    def refined(self, weights: Floats) -> list[int]:
+        """The picks for one set of weights, each exchanged for the shortlisted rule that fits best.
+
+        A merit looks only a small step ahead, which can misjudge one variant against another.
+        """
+        weights = weights[None].astype("f4")
+        picks = [row for row in self._picks(weights)[0].tolist() if row != self.nothing]
+        for slot in range(len(picks)):
+            others = np.delete(picks, slot)
+            merits = self._merits(others[None], weights)[0]
+            rivals = np.argsort(-merits, kind="stable")[:_SHORTLIST]
+            rivals = np.append(picks[slot], rivals[merits[rivals] > merits[self.nothing]])
+            leads = self._lead[np.column_stack([np.tile(others, (len(rivals), 1)), rivals])]
+            beta = fit(leads, weights.repeat(len(rivals), axis=0))[0]
+            fits = 2 * np.log(_chances(beta, leads)[1]) @ weights[0] - _RIDGE * (beta**2).sum(
+                axis=1
+            )
+            picks[slot] = int(rivals[(fits - self._handicaps[rivals]).argmax()])
+        return picks

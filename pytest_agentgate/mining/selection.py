@@ -80,15 +80,16 @@ class Selector:
         if found.p_value > SIGNIFICANCE and not explain:
             return found
 
-        def picks(weights: Floats, bar: float) -> Indices:
-            search = Search(lead[kept], self._handicaps[kept], bar, self._options.max_rules)
-            return np.append(kept, -1)[search.picks(weights)]
+        def search(bar: float) -> Search:
+            return Search(lead[kept], self._handicaps[kept], bar, self._options.max_rules)
 
         bar = max(float(np.quantile(by_chance, _BEATS)), 1)
-        picked = [int(row) for row in picks(weights[None], bar)[0] if row >= 0]
+        picked = kept[search(bar).refined(weights)].tolist()
         count = groups.max() + 1
         draws = random.multinomial(count, np.full(count, 1 / count), self._options.resamples)
-        resampled = picks(draws[:, groups] * weights, _RESAMPLE_BAR * bar)
+        resampled = np.append(kept, -1)[
+            search(_RESAMPLE_BAR * bar).picks(draws[:, groups] * weights)
+        ]
         found.frequency = self._frequencies(picked, resampled, lead)
         if found.p_value <= SIGNIFICANCE:
             least = self._options.min_frequency

@@ -71,12 +71,12 @@ def _nothing(mined: Mined) -> str:
 
 
 def _rules(title: str, rules: Sequence[MinedRule]) -> str:
-    stable = any(rule.weight for rule in rules)
+    last = ["weight", "status"] if any(rule.weight for rule in rules) else ["why"]
     return table(
-        [title, "frequency", "chosen break it", "rejected", *(["weight", "status"] * stable)],
+        [title, "frequency", "chosen break it", "rejected", *last],
         (
             [rule.text, *(f"{share:.0%}" for share in _shares(rule))]
-            + [rule.weight, rule.status] * stable
+            + ([rule.weight, rule.status] if rule.weight else [rule.why_not])
             for rule in rules
         ),
     )
