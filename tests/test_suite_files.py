@@ -49,7 +49,9 @@ def test_a_file_gives_the_same_record_as_markers(project):
     assert from_file.decisions == marked.decisions == {"one": "pass", "two": "fail"}
     assert from_file.outcomes == marked.outcomes
     assert from_file.cases["two"]["nodeid"] == "gate_support.yaml::support[two]"
-    plans = [run.run["suites"][0]["plan"] | {"name": ""} for run in (from_file, marked)]
+    plans = [
+        run.run["suites"][0]["plan"] | {"name": "", "line": None} for run in (from_file, marked)
+    ]
     assert plans[0] == plans[1]
     assert project.gate("gate_support.yaml::support[one]").decisions == {"one": "pass"}
 

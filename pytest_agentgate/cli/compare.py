@@ -5,10 +5,13 @@ from pathlib import Path
 
 from pytest_agentgate.cli.output import EXIT_STATUS, add_json_flag, show
 from pytest_agentgate.cli.setting_flags import add_settings, settings_from
-from pytest_agentgate.engine.run_folder import RUN, pooled_baseline, read_results
+from pytest_agentgate.engine.run_folder import pooled_baseline, read_results
 from pytest_agentgate.gate.baseline import load_baseline
 from pytest_agentgate.gate.decision import worst
 from pytest_agentgate.gate.regression import compare
+from pytest_agentgate.model.run_files import (
+    RUN,
+)
 from pytest_agentgate.report.terminal import regression_lines
 
 

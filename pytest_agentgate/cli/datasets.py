@@ -6,8 +6,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from pytest_agentgate.cli.field_flag import add_field_flag, field_map
 from pytest_agentgate.cli.output import add_json_flag, show
-from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.inputs.sources import dataset_files
@@ -22,13 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="files, folders or globs (default: datasets)"
     )
-    parser.add_argument(
-        "--field",
-        action="append",
-        default=[],
-        metavar="NAME=PATH",
-        help="map a field to the data's own name, as in input=question",
-    )
+    add_field_flag(parser)
     parser.add_argument(
         "--rubric",
         action="append",
@@ -49,15 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     files = dataset_files(args.paths or ["datasets"], Path())
-    found = survey(files, _fields(args.field), _examples(args.rubric), args.today or date.today())
+    found = survey(files, field_map(args.field), _examples(args.rubric), args.today or date.today())
     show(args, found, "\n\n".join(_sections(found)))
     return int(args.check and bool(found.stale or found.leaks))
-
-
-def _fields(options: list[str]) -> dict[str, str | None]:
-    if wrong := [option for option in options if "=" not in option]:
-        raise UsageError(f"--field {wrong[0]} needs a name and a path, as in input=question")
-    return {name: path or None for name, _, path in (option.partition("=") for option in options)}
 
 
 def _examples(paths: list[Path]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_settings(parser, "out", "resume", "baseline", "save_baseline", "record", "replay")
     add_settings(parser, "review", "review_sample", "agent_version", "prompt_version", "model")
+    add_settings(parser, "report")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -28,4 +29,4 @@ def run(args: argparse.Namespace) -> int:
     for name in ("baseline", "save_baseline", "record", "replay") if task.online.traces else ():
         if getattr(args, f"gate_{name}") is None:
             setattr(task.settings, name, None)
-    return show_run(args, *Evaluation(task, progress=args.progress).run())
+    return show_run(args, *Evaluation(task, progress=args.progress).run(), task.settings)

@@ -1,6 +1,7 @@
 """Finds the subcommand and runs it. Only that command's module is imported."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,6 +33,7 @@ COMMANDS = {
 USAGE_ERROR = 2
 NOT_DECIDED = 3
 INTERRUPTED = 130
+READER_LEFT = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,9 +56,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     # JSON is UTF-8 on any console.
     tolerate_console("utf-8" if getattr(args, "json", False) else None)
     try:
-        return int(command.run(args))
+        status = int(command.run(args))
+        sys.stdout.flush()
+        return status
     except (UsageError, CallError, StopRun) as error:
         print(f"agentgate {args.command}: {printable(redact(str(error)))}", file=sys.stderr)
         return USAGE_ERROR if isinstance(error, UsageError) else NOT_DECIDED
     except KeyboardInterrupt:
         return INTERRUPTED
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return READER_LEFT

@@ -12,8 +12,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shards", nargs="+", type=Path, metavar="RUN", help="each shard's folder")
     add_settings(parser, "out", "baseline", "save_baseline", "pool_baseline", "max_drop")
     add_settings(parser, "qualify", "qualifications", "require_qualified", "golden", "review")
+    add_settings(parser, "report")
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    return show_run(args, *merge(args.shards, settings_from(args)))
+    settings = settings_from(args)
+    return show_run(args, *merge(args.shards, settings), settings)

@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from pytest_agentgate.cli.online_flags import add_field_flag, field_map
+from pytest_agentgate.cli.field_flag import add_field_flag, field_map
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
 from pytest_agentgate.common.errors import UsageError

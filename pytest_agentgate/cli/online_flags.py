@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from pytest_agentgate.cli.field_flag import add_field_flag, field_map
 from pytest_agentgate.cli.output import add_json_flag
 from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
-from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.engine.suite_file import AlertLimits, OnlineSpec
 from pytest_agentgate.online.task import Task
 
@@ -36,22 +36,6 @@ def add_task(parser: argparse.ArgumentParser, *, limit: str) -> None:
         return parser.parse_known_intermixed_args(words, namespace)
 
     vars(parser)["parse_known_args"] = in_any_order
-
-
-def add_field_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--field",
-        action="append",
-        default=[],
-        metavar="NAME=PATH",
-        help="map a field to the data's own name, as in input=question",
-    )
-
-
-def field_map(options: list[str]) -> dict[str, str | None]:
-    if wrong := [option for option in options if "=" not in option]:
-        raise UsageError(f"--field {wrong[0]} needs a name and a path, as in input=question")
-    return {name: path or None for name, _, path in (option.partition("=") for option in options)}
 
 
 def task_from(args: argparse.Namespace) -> Task:

@@ -8,13 +8,16 @@ from pathlib import Path
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.settings import load_settings, project_root
-from pytest_agentgate.engine.run_folder import ADMISSION, CASES, PLAN, RUN, latest_run
+from pytest_agentgate.engine.run_folder import latest_run
+from pytest_agentgate.model.run_files import (
+    RUN_FILES,
+)
 from pytest_agentgate.report.formats import FORMATS, render, write_report
 from pytest_agentgate.report.github import annotations, append_job_summary
 from pytest_agentgate.report.stored import StoredRun
 
 _GITHUB = "github"
-_RECORD = (RUN, PLAN, CASES, ADMISSION, "canary.json", "converge.json")
+
 _STDOUT = Path("-")
 _BY_SUFFIX = {Path(spec.file).suffix: name for name, spec in FORMATS.items()}
 
@@ -35,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _folder(text: str) -> Path:
-    return Path(text).parent if Path(text).name in _RECORD else Path(text)
+    return Path(text).parent if Path(text).name in RUN_FILES else Path(text)
 
 
 def _formats(text: str) -> list[str]:
@@ -78,7 +81,7 @@ def _check_output(output: Path, names: list[str], *, as_json: bool) -> None:
         raise UsageError("--output takes one report; give --format html, markdown or csv alone")
     if output == _STDOUT and as_json:
         raise UsageError("--output - and --json both print to stdout; drop one")
-    if output.name in _RECORD:
+    if output.name in RUN_FILES:
         raise UsageError(f"{output.name} is a file of the run record; choose another --output")
     if output.is_symlink() or (output.exists() and not output.is_file()):
         raise UsageError(

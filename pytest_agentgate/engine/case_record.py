@@ -2,12 +2,18 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from pytest_agentgate.engine.engine import Job
 from pytest_agentgate.engine.suite import relative_path
 from pytest_agentgate.gate.metrics import DIGITS
+from pytest_agentgate.inputs.fields import COLUMNS
+from pytest_agentgate.inputs.table_layout import name_key
+from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.verdict import Verdict
+
+_OWN = (None, "timestamp", "turns", "user")
 
 
 def case_record(
@@ -53,8 +59,21 @@ def case_record(
         trials=trials,
         attempts=attempts,
     )
+    if record.final_score != 1:
+        record.fields = _own_fields(case) or None
     record.excuse = suite.thresholds.excuse(record, in_baseline=in_baseline, xfail=bool(case.xfail))
     return record
+
+
+def _own_fields(case: Case) -> dict[str, Any]:
+    """Without the stored answer, under whatever name the data has it."""
+    row = case.row
+    answers = [id(row.get(name)) for name in ("output", "trajectory", "tool_calls")]
+    return {
+        key: value
+        for key, value in row.items()
+        if COLUMNS.get(name_key(str(key))) in _OWN and id(value) not in answers
+    }
 
 
 def _deciding(trials: list[Verdict], min_passes: int) -> Verdict:

@@ -13,15 +13,7 @@ from pytest_agentgate.common.storage import unwritable, work_folder, write_json
 from pytest_agentgate.engine.case_log import CaseLog
 from pytest_agentgate.engine.labelling import write_label_files
 from pytest_agentgate.engine.plans import check_resumable, new_plan
-from pytest_agentgate.engine.run_folder import (
-    ADMISSION,
-    CASES,
-    PLAN,
-    RUN,
-    latest_run,
-    read_cases,
-    read_plan,
-)
+from pytest_agentgate.engine.run_folder import latest_run, read_cases, read_plan
 from pytest_agentgate.engine.tape import Tape, load_tape
 from pytest_agentgate.gate.baseline import Baseline, load_baseline
 from pytest_agentgate.gate.decision import MoreChecks, decide, settle
@@ -36,6 +28,13 @@ from pytest_agentgate.model.record import (
     RunRecord,
     SuitePlan,
     SuiteRecord,
+)
+from pytest_agentgate.model.run_files import (
+    ADMISSION,
+    CASES,
+    PLAN,
+    RUN,
+    RUN_FILES,
 )
 
 
@@ -72,7 +71,7 @@ class Ledger:
             else:
                 _refuse_others_files(self.folder)
                 # An earlier pass must not outlive a run that dies before its own decision.
-                for name in (RUN, ADMISSION, CASES, PLAN):
+                for name in RUN_FILES if (self.folder / PLAN).exists() else (RUN, ADMISSION):
                     (self.folder / name).unlink(missing_ok=True)
         except OSError as error:
             raise unwritable(self.folder, error) from None

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError, suggestion
-from pytest_agentgate.engine.run_folder import CASES, read_cases
+from pytest_agentgate.engine.run_folder import read_cases
 from pytest_agentgate.inputs.dataset import DatasetSpec, load_cases
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run_files import (
+    CASES,
+)
 from pytest_agentgate.model.verdict import Comparison, PairResult, Pick, RuleResult, Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision
 

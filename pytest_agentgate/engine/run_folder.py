@@ -9,9 +9,11 @@ from pytest_agentgate.common.storage import load, read_versioned
 from pytest_agentgate.gate.baseline import Baseline
 from pytest_agentgate.gate.outcome import SuiteResults
 from pytest_agentgate.model.record import FORMAT, CaseRecord, RunPlan, RunRecord
-
-RUN, PLAN, CASES = "run.json", "plan.json", "cases.jsonl"
-ADMISSION = "admission.json"
+from pytest_agentgate.model.run_files import (
+    CASES,
+    PLAN,
+    RUN,
+)
 
 
 def read_run(folder: Path) -> RunRecord:

@@ -53,6 +53,8 @@ class Suite:
     label: str = "label"
     # The test's body calls the agent itself, and hands its output to `evaluate`.
     by_hand: bool = False
+    # Where the test is defined in its file.
+    line: int | None = None
 
     @cached_property
     def needs_agent(self) -> bool:
@@ -102,6 +104,7 @@ class Suite:
             rules=[RuleInfo(r.name, r.layer, r.dimension, r.fingerprint) for r in self.rules],
             rubrics=rubrics,
             leaks=find_leaks(graded, examples),
+            line=self.line,
         )
 
 

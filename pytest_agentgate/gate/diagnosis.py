@@ -23,6 +23,7 @@ _ACTIONS: dict[Cause, str] = {
     "test": "fix the rule or the test's own code",
 }
 _MOST_NAMED = 10
+_MOST_LISTED = 10_000
 Member = tuple[str, Outcome]
 
 
@@ -69,7 +70,8 @@ def diagnose(
                 action=(route and route.action) or _ACTIONS[cause],
                 command=_command(cases),
                 risk=sum(_risk(case) for _, case in cases),
-                cases=[CaseChange(suite, case.id, case.summary) for suite, case in cases],
+                count=len(cases),
+                cases=[CaseChange(s, case.id, case.summary) for s, case in cases[:_MOST_LISTED]],
                 explains=list(explained[cause, title]),
             )
         )

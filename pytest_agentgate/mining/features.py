@@ -17,7 +17,7 @@ from pytest_agentgate.mining.pairs import Pair
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken
 from pytest_agentgate.rules.targets import each, targets
-from pytest_agentgate.rules.values import _number
+from pytest_agentgate.rules.values import as_number
 
 # Of each of these, the most common are looked at.
 MOST_FIELDS = 80
@@ -69,11 +69,11 @@ class Field:
     @cached_property
     def is_number(self) -> bool:
         stated = [item for items in self.items for item in items if item is not None]
-        return bool(stated) and sum(math.isnan(_number(x)) for x in stated) <= 0.1 * len(stated)
+        return bool(stated) and sum(math.isnan(as_number(x)) for x in stated) <= 0.1 * len(stated)
 
     @cached_property
     def span(self) -> tuple[Floats, Floats]:
-        return self.extremes([_number(item) for item in items] for items in self.items)
+        return self.extremes([as_number(item) for item in items] for items in self.items)
 
     def extremes(self, numbers: Iterable[list[float]]) -> tuple[Floats, Floats]:
         """Each run's least and greatest. NaN breaks every bound, and no number at all none."""
@@ -127,7 +127,9 @@ class Features:
 
     @cached_property
     def input_numbers(self) -> dict[str, Floats]:
-        numbers = {name: np.array([*map(_number, values)]) for name, values in self.inputs.items()}
+        numbers = {
+            name: np.array([*map(as_number, values)]) for name, values in self.inputs.items()
+        }
         return {name: x for name, x in numbers.items() if np.isfinite(x).all() and np.ptp(x)}
 
     @cached_property

@@ -65,6 +65,8 @@ class CaseRecord:
     scenario_type: str | None = None
     input: Any = None
     expected: Any = None
+    # The row's own fields, which its rules may read; kept where the case may be promoted.
+    fields: dict[str, Any] | None = None
     tags: tuple[str, ...] = ()
     weight: float = 1.0
     kind: Kind = "regular"
@@ -271,6 +273,8 @@ class FailureGroup:
     command: str
     # The sum of the cases' weights: doubled for a hard failure, and again for a safety case.
     risk: float
+    count: int
+    # The first 10,000 of them.
     cases: list[CaseChange]
     # Failures in higher layers that this cause explains.
     explains: list[str] = field(default_factory=list)

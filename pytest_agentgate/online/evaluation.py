@@ -21,10 +21,10 @@ from pytest_agentgate.inputs.dataset import DatasetSpec, dataset_version
 from pytest_agentgate.inputs.limits import MB
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import RunRecord, SuitePlan
-from pytest_agentgate.online.records import case_line, graded
 from pytest_agentgate.online.selection import Selection
 from pytest_agentgate.online.spool import Spool
 from pytest_agentgate.online.stored import files_of, gathered, stored_cases
+from pytest_agentgate.online.streaming import graded
 from pytest_agentgate.online.task import Task, gradable, judge_for
 
 T = TypeVar("T")
@@ -169,7 +169,7 @@ class Evaluation:
             case = job.case
             in_baseline = bool(held) and held.get(job.suite.name, {}).get(case.id) == case.content
             record = case_record(job, verdicts, root, in_baseline=in_baseline)
-            ledger.add(record, case_line(record, case), job.tab.tape)
+            ledger.add(record, tape=job.tab.tape)
 
     def _shown(self, items: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
         if not self._progress:

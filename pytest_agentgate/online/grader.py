@@ -19,10 +19,10 @@ from pytest_agentgate.inputs.traces.rows import trace_row
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.verdict import Fault, Verdict
-from pytest_agentgate.online.records import case_line, graded
 from pytest_agentgate.online.rolling import Alert, Rolling, Sample
 from pytest_agentgate.online.selection import Selection
 from pytest_agentgate.online.store import NO_AGENT, Held, Store
+from pytest_agentgate.online.streaming import graded
 from pytest_agentgate.online.task import Task, gradable, judge_for
 
 DECISIONS = ("pass", "fail", "needs_review", "error")
@@ -57,7 +57,7 @@ class Grader:
         try:
             for job, verdicts in graded(engine, self._jobs(engine, batch, started)):
                 record = case_record(job, verdicts, self._task.settings.root)
-                self._take(started.popleft(), record, case_line(record, job.case))
+                self._take(started.popleft(), record)
                 if time.monotonic() - committed > _COMMIT_SECONDS:
                     self._commit()
                     committed = time.monotonic()
@@ -116,14 +116,14 @@ class Grader:
         verdict = Verdict("error", f"unreadable: {message}", error=Fault("fixture", message))
         job = Job(self._suite, Case(name, kind="online", file=held.file, line=held.line))
         record = case_record(job, [verdict], self._task.settings.root)
-        self._take(held, record, safe_json(record))
+        self._take(held, record)
 
-    def _take(self, held: Held, record: CaseRecord, line: str) -> None:
+    def _take(self, held: Held, record: CaseRecord) -> None:
         """A trace that is graded again for late spans gets a line only if its decision changes."""
         online, regraded = self._task.online, held.earlier in DECISIONS
         self._note(held, record.decision)
         if record.decision != held.earlier:
-            self._lines.append(line)
+            self._lines.append(safe_json(record))
         self.graded_now += not regraded and record.trials[0].run is not None
         self.rolling.add(Sample.of(held.key, record), online.window, regraded=regraded)
         # Often enough that a backlog cannot carry a bad spell through the window unseen.

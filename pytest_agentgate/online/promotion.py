@@ -14,16 +14,18 @@ from pytest_agentgate.common.locking import FolderLock
 from pytest_agentgate.common.settings import WORK_FOLDER, Settings
 from pytest_agentgate.common.storage import now, work_folder
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.engine.run_folder import CASES, parse_case
+from pytest_agentgate.engine.run_folder import parse_case
 from pytest_agentgate.engine.suite import relative_path
 from pytest_agentgate.engine.suite_file import load_suite_file
 from pytest_agentgate.inputs.identity import canonical, slug
 from pytest_agentgate.inputs.text_files import reading
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run_files import (
+    CASES,
+)
 from pytest_agentgate.online.bad_case_file import BadCaseFile
 from pytest_agentgate.online.masking import Masker
-from pytest_agentgate.online.records import FIELDS
 
 # They describe the run that failed, not the question.
 _OF_THE_RUN = ("timestamp", "attributes")
@@ -71,10 +73,10 @@ class Promotion:
         no_question = added = 0
         with ExitStack() as stack:
             stack.callback(FolderLock(work_folder(self._root / WORK_FOLDER / "promote")).release)
-            for case, own in self._chosen(path):
+            for case in self._chosen(path):
                 if added == self._choice.limit:
                     break
-                if (row := self._row(case, own, path.parent)) is None:
+                if (row := self._row(case, path.parent)) is None:
                     no_question += 1
                     continue
                 if (target := targets.get(case.suite)) is None:
@@ -99,7 +101,7 @@ class Promotion:
             raise UsageError(f"there is no run in {work}; name the folder of a run or a watch")
         return max(found, key=lambda path: path.stat().st_mtime_ns)
 
-    def _chosen(self, path: Path) -> Iterator[tuple[CaseRecord, dict[str, Any]]]:
+    def _chosen(self, path: Path) -> Iterator[CaseRecord]:
         """Of two lines for one trace or attempt, the later one counts."""
         offsets: dict[str, int] = {}
         absent = set(self._choice.ids)
@@ -119,10 +121,10 @@ class Promotion:
                 raise UsageError(f"{path} has no case {min(absent)!r}; copy the id from there")
             for offset in offsets.values():
                 file.seek(offset)
-                case = parse_case(line := file.readline(), str(path))
+                case = parse_case(file.readline(), str(path))
                 # A pair or a label that was judged wrongly is the judge's failure.
                 if not any(trial.agreement or trial.pair for trial in case.trials):
-                    yield case, json.loads(line).get(FIELDS) or {}
+                    yield case
 
     def _target(self, suite: str) -> Path:
         path = self._root / suite.partition("::")[0]
@@ -130,8 +132,8 @@ class Promotion:
             raise UsageError(f"{suite} is not in a suite file here; name a dataset with --to")
         return load_suite_file(path).bad_case_file(path.parent)
 
-    def _row(self, case: CaseRecord, own: dict[str, Any], folder: Path) -> dict[str, Any] | None:
-        masker = self._masker
+    def _row(self, case: CaseRecord, folder: Path) -> dict[str, Any] | None:
+        masker, own = self._masker, case.fields or {}
         run = next((t for t in case.trials if not t.passed), case.trials[0]).run
         asked = _question(case, own, run)
         if not asked:

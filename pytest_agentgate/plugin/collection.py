@@ -120,6 +120,8 @@ class Collection:
             f"{collector.nodeid}::{name}", spec, base, self._settings, self.extensions
         )
         suite.by_hand = "evaluate" in asked
+        if collector.path.suffix == ".py" and inspect.isfunction(test := inspect.unwrap(obj)):
+            suite.line = test.__code__.co_firstlineno
         if suite.by_hand and (asked & {"run", "verdict"} or suite.mode != "scoring"):
             raise UsageError(
                 "`evaluate` returns the verdict of a scoring test; drop it, or drop the `run` and "

@@ -46,7 +46,7 @@ def _plain_imports(config: pytest.Config) -> Iterator[None]:
     """pytest rewrites the asserts in every module of a plugin. Ours need none of that, and where
     the result cannot be cached, as in many containers, it would cost each run over a second.
     """
-    finders = list(sys.meta_path)
+    finders: list[Any] = list(sys.meta_path)
     sys.meta_path[:] = [f for f in finders if f is not config.pluginmanager.rewrite_hook]
     try:
         yield

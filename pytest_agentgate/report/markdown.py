@@ -9,7 +9,7 @@ from pytest_agentgate.report.failure import explain
 from pytest_agentgate.report.formats import MARKER
 from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.report.terminal import regression_lines, spending, summary
+from pytest_agentgate.report.terminal import NO_OWNER, regression_lines, spending, summary
 from pytest_agentgate.rollout.results import CanaryResult, ConvergeResult
 from pytest_agentgate.rollout.wording import lift_text
 
@@ -80,8 +80,8 @@ def _diagnosis(groups: Sequence[FailureGroup]) -> Iterator[str]:
         ids = ", ".join(code(case.id, 60) for case in group.cases[:_MOST_CAUSES])
         lines = [
             f"**{rank}. {group.cause}:** {prose(group.title)}\n",
-            f"- {counted(len(group.cases), 'case')}: {ids}{_more(group.cases, _MOST_CAUSES)}",
-            f"- Owner: {prose(group.owner or wording.NO_OWNER)}",
+            f"- {counted(group.count, 'case')}: {ids}{_more(range(group.count), _MOST_CAUSES)}",
+            f"- Owner: {prose(group.owner or NO_OWNER)}",
             f"- Action: {prose(group.action)}",
             *[f"- Explains: {prose(', '.join(group.explains))}"] * bool(group.explains),
             f"\n{fenced(group.command)}",

@@ -9,8 +9,15 @@ from typing import TypeVar
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.storage import read_versioned
-from pytest_agentgate.engine.run_folder import CASES, PLAN, RUN, read_cases, read_run
+from pytest_agentgate.engine.run_folder import read_cases, read_run
 from pytest_agentgate.model.record import CaseRecord, RunRecord
+from pytest_agentgate.model.run_files import (
+    CANARY,
+    CASES,
+    CONVERGE,
+    PLAN,
+    RUN,
+)
 from pytest_agentgate.rollout.results import FORMAT, CanaryResult, ConvergeResult
 
 T = TypeVar("T")
@@ -30,12 +37,12 @@ class StoredRun:
 
     @classmethod
     def open(cls, folder: Path, baseline: Path | None = None) -> "StoredRun":
-        canary = _optional(folder / "canary.json", CanaryResult, "canary result")
-        converge = _optional(folder / "converge.json", ConvergeResult, "convergence result")
+        canary = _optional(folder / CANARY, CanaryResult, "canary result")
+        converge = _optional(folder / CONVERGE, ConvergeResult, "convergence result")
         tested = (folder / RUN).exists() or (folder / PLAN).exists()
         if not (tested or canary or converge):
             raise UsageError(
-                f"{folder} holds no {RUN}, canary.json or converge.json; name a run's folder"
+                f"{folder} holds no {RUN}, {CANARY} or {CONVERGE}; name a run's folder"
             )
         named = cls(baseline, read_run(baseline)) if baseline else None
         return cls(folder, read_run(folder) if tested else None, canary, converge, named)

@@ -18,6 +18,7 @@ from pytest_agentgate.report.tables import table
 
 _SHOWN_CHANGES = 10
 _SHOWN_CAUSES = 5
+NO_OWNER = "none is set in [tool.agentgate.owners]"
 RATE_NAMES = {
     "accuracy": "accuracy",
     "win_rate": "win rate",
@@ -119,10 +120,10 @@ def _suite_details(suite: SuiteRecord) -> list[str]:
 
 def _diagnosis(groups: list[FailureGroup]) -> Iterator[str]:
     for rank, group in enumerate(groups[:_SHOWN_CAUSES], 1):
-        yield f"cause {rank}: {group.cause}: {group.title} ({counted(len(group.cases), 'case')})"
+        yield f"cause {rank}: {group.cause}: {group.title} ({counted(group.count, 'case')})"
         if group.explains:
             yield f"  explains: {listed(group.explains, 3)}"
-        yield f"  owner:    {group.owner or 'none is set in [tool.agentgate.owners]'}"
+        yield f"  owner:    {group.owner or NO_OWNER}"
         yield f"  action:   {group.action}"
         yield f"  verify:   {group.command}"
     if groups[_SHOWN_CAUSES:]:

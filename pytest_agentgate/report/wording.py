@@ -21,7 +21,6 @@ TITLES = {
 }
 # A guardrail's `ok`, as a decision.
 FINDINGS = {True: "pass", False: "block", None: "needs_review"}
-NO_OWNER = "none is set in [tool.agentgate.owners]"
 
 
 def why_it_passed(record: RunRecord) -> str:

@@ -94,7 +94,7 @@ def run_funnel(experiment: Experiment, plan: Plan) -> ConvergeResult:
 
     def sift(step: Step, items: Indexes, outcomes: list[Outcome]) -> Indexes:
         listing = [ItemOutcome(names[i], *o) for i, o in zip(items, outcomes, strict=True)]
-        kept = items[np.array([outcome.kept for outcome in listing], dtype=bool)]
+        kept: Indexes = items[np.array([outcome.kept for outcome in listing], dtype=bool)]
         funnel.append(FunnelStep(step, len(items), len(kept), listing))
         return kept
 

@@ -12,6 +12,9 @@ import polars as pl
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.gate.judge_quality import wilson
 from pytest_agentgate.inputs.files import read_rows
+from pytest_agentgate.model.run_files import (
+    CASES,
+)
 from pytest_agentgate.rollout.experiment import CONTROL, TREATMENT
 from pytest_agentgate.rollout.results import Interval
 
@@ -33,7 +36,7 @@ def scores_of_run(folder: Path, items: list[str], buckets: Sequence[str]) -> pl.
     """A case `ITEM` scores that item's treatment; `ITEM/BUCKET` or `ITEM:BUCKET`, that bucket."""
     places = {item: index for index, item in enumerate(items)}
     found = []
-    for row in read_rows(folder / "cases.jsonl"):
+    for row in read_rows(folder / CASES):
         case = row.data if isinstance(row.data, dict) else {}
         name, bucket, score = str(case.get("id")), TREATMENT, case.get("final_score")
         parts = re.fullmatch(r"(.+)[/:](.+)", name)

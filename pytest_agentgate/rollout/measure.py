@@ -13,6 +13,7 @@ from pytest_agentgate.rollout.experiment import CONTROL, TREATMENT, Experiment
 from pytest_agentgate.rollout.levels import (
     Daily,
     Levels,
+    Mask,
     cumulative_levels,
     daily_sums,
     divide,
@@ -62,9 +63,14 @@ def of_items(values: pl.DataFrame, days: int, plan: Plan) -> Measurement:
     return Measurement(design, levels, one_day(values, days - 1), daily, values)
 
 
+def _both_present(rows: Floats) -> Mask:
+    """A column that says for each day whether control and treatment both have rows."""
+    return (rows[:, [CONTROL]] > 0) & (rows[:, [TREATMENT]] > 0)
+
+
 def day_weights(rows: Floats) -> Floats:
     """The weight of a row by day and bucket, such that good and bad days count alike in each."""
-    common = (rows[:, [CONTROL, TREATMENT]] > 0).all(axis=1)[:, None]
+    common = _both_present(rows)
     if not _split_changes(rows):
         return np.broadcast_to(common, rows.shape).astype(float)
     control, treatment = rows[:, [CONTROL]], rows[:, [TREATMENT]]
@@ -129,7 +135,7 @@ def _of_summary(experiment: Experiment, plan: Plan) -> Measurement:
         )
     if plan.summary == "cumulative":
         # Totals up to different days can't be compared.
-        count *= (count[:, [CONTROL, TREATMENT]] > 0).all(axis=1)[:, None]
+        count *= _both_present(count)
         levels = cumulative_levels(count, mean, variance)
     else:
         count *= ~np.isnan(variance)

@@ -8,12 +8,13 @@ enough for the looks to come, so the total never passes it.
 """
 
 from math import acos, erfc, exp, pi, sqrt
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import owens_t
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 
 _USUAL_LOOKS = 14
 

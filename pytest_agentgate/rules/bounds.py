@@ -3,25 +3,18 @@
 import math
 from typing import Any
 
-from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, dumps, plain
 from pytest_agentgate.common.validation import Whole
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, builtin
 from pytest_agentgate.rules.targets import FieldPath, each, same, targets
-from pytest_agentgate.rules.values import Number, _number
+from pytest_agentgate.rules.values import Number, as_number, limits
 
 # 0.3 * 3 is 0.8999999999999999, and 0.9 must count as within it.
 SLACK = 1e-9
 
 
-def _limits(rule: str, low: float | None, high: float | None) -> tuple[float, float]:
-    if low is None and high is None:
-        raise UsageError(f"{rule} checks nothing; give `min`, `max` or both")
-    return -math.inf if low is None else low, math.inf if high is None else high
-
-
-@builtin("reasoning", "decision")
+@builtin("reasoning", "decision", any_of=("min", "max"))
 def in_proportion(
     run: Run,
     field: FieldPath = None,
@@ -32,15 +25,15 @@ def in_proportion(
     tool: str | None = None,
 ) -> None:
     """The number lies from `min` times `to` up to `max` times `to`."""
-    factors = _limits("in_proportion", min, max)
+    factors = limits(min, max)
     low, high = (factor if math.isinf(factor) else factor * to for factor in factors)
     for label, value, step in targets(run, field, tool):
         for actual in each(value):
-            if not low - SLACK * abs(low) <= _number(actual) <= high + SLACK * abs(high):
+            if not low - SLACK * abs(low) <= as_number(actual) <= high + SLACK * abs(high):
                 raise Broken(f"{label} within [{low:.12g}, {high:.12g}]", repr(actual), step)
 
 
-@builtin("prompt", "format")
+@builtin("prompt", "format", any_of=("min", "max"))
 def item_count(
     run: Run,
     field: FieldPath = None,
@@ -50,7 +43,7 @@ def item_count(
     tool: str | None = None,
 ) -> None:
     """The value is a list, whose length lies within the bounds."""
-    low, high = _limits("item_count", min, max)
+    low, high = limits(min, max)
     for label, value, step in targets(run, field, tool):
         if not (isinstance(value, list) and low <= len(value) <= high):
             raise Broken(f"{label} to be a list of [{low:g}, {high:g}] items", repr(value), step)

@@ -163,14 +163,18 @@ def in_range(
     tool: str | None = None,
 ) -> None:
     """The number, or each number of a list, lies within the bounds, which are included."""
-    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    low, high = limits(min, max)
     for label, value, step in targets(run, field, tool):
         for actual in each(value):
-            if not low <= _number(actual) <= high:
+            if not low <= as_number(actual) <= high:
                 raise Broken(f"{label} within [{low:.12g}, {high:.12g}]", repr(actual), step)
 
 
-def _number(value: Any) -> float:
+def limits(low: float | None, high: float | None) -> tuple[float, float]:
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def as_number(value: Any) -> float:
     """NaN, which lies in no range, for whatever is not a finite number."""
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         if not isinstance(value, bool) and math.isfinite(number := float(value)):

@@ -189,3 +189,12 @@ def test_bad_sources(project, agentgate):
     assert "cannot read" in agentgate("promote", "nowhere").err
     project.write("t.jsonl", ROWS)
     assert "is not a graded case" in agentgate("promote", "t.jsonl").err
+
+
+def test_a_case_from_a_pytest_run_keeps_the_fields_that_its_rules_read(project, agentgate):
+    project.write("t.jsonl", [{"id": "long", "input": "a", "output": "too long", "most": 3}])
+    rule = "{max_length: {from_case: most}}"
+    project.write("gate_a.yaml", f"dataset: {{source: t.jsonl, recorded: true}}\nrules: {rule}")
+    assert project.gate().decision == "block"
+    assert agentgate("promote", "out", "--to=bad.yaml").status == 0
+    assert [case["most"] for case in cases_in("bad.yaml")] == [3]

@@ -132,3 +132,12 @@ def test_a_record_that_lost_a_case_makes_no_report(gated, agentgate, name):
     path.write_bytes(path.read_bytes().splitlines(keepends=True)[0])
     assert "does not hold the cases" in agentgate("report", "out", "--format", name, status=2)
     assert reports_in(gated.folder) == []
+
+
+def test_a_folder_used_again_keeps_no_earlier_canary(project):
+    project.write("cases.yaml", "- {input: a, output: refund}")
+    project.write("gate_a.yaml", "dataset: {source: cases.yaml, recorded: true}\nrules: no_pii")
+    project.gate()
+    earlier = project.write("out/canary.json", "{}")
+    assert project.gate().decision == "pass"
+    assert not earlier.exists()

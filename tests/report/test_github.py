@@ -84,3 +84,18 @@ def test_hostile_text_forges_no_command(hostile, summary, agentgate):
     assert all(set(command) <= {"level", "file", "line", "title", ""} for command in found)
     assert "100%0A" in found[6][""]
     assert not re.search(r"\x1b|##\[", printed)
+
+
+def test_a_case_written_into_its_test_is_annotated_there(project, summary):
+    project.module(GATED.replace('"cases.yaml"', '[{"input": "a", "output": "no"}]'))
+    _, case = commands(project.gate().text)
+    assert (case["file"], case["line"]) == (f"{project.path.name}/test_gate.py", "4")
+
+
+def test_a_merge_reports_as_a_run_does(project, summary):
+    project.write("cases.yaml", "- {id: bad, input: a, output: no way}")
+    project.module(GATED)
+    project.gate("--gate-shard=1/1")
+    merged = project.command("merge", "out", "--out=all", "--report=csv")
+    assert [command["title"] for command in commands(merged.stdout.str())][1:] == ["bad: fail"]
+    assert "no way" in (project.path / "all/report.csv").read_text("utf-8")
