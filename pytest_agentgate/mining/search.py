@@ -60,11 +60,22 @@ class Search:
         self._handicaps = np.append(handicaps, -bar).astype("f4")
         self._most = most
 
-    def picks(self, weights: Floats) -> Indices:
-        """One row of picks for each row of the pairs' weights."""
+    def shortlists(self, weights: Floats, least: float) -> Indices:
+        """For each row of the pairs' weights: the picks, then the runners-up above `least`.
+
+        Runners-up are not fitted one after another: lucky ones would explain a true rule away.
+        """
         size = max(1, _BLOCK // (self._most * sum(self._lead.shape)))
         blocks = (weights[at : at + size].astype("f4") for at in range(0, len(weights), size))
-        return np.vstack([self._picks(block) for block in blocks])
+        return np.vstack([self._shortlists(block, least) for block in blocks])
+
+    def _shortlists(self, weights: Floats, least: float) -> Indices:
+        picks = self._picks(weights)
+        merits = self._merits(picks, weights)[:, : self.nothing]
+        best = np.argsort(-merits, axis=1, kind="stable")[:, : self._most]
+        room = (picks == self.nothing).sum(axis=1, keepdims=True)
+        listed = (np.take_along_axis(merits, best, 1) > least) & (np.arange(best.shape[1]) < room)
+        return np.hstack([picks, np.where(listed, best, self.nothing)])
 
     def _picks(self, weights: Floats) -> Indices:
         picks = np.full((len(weights), self._most), self.nothing)
@@ -110,8 +121,7 @@ class Search:
             rivals = np.append(picks[slot], rivals[merits[rivals] > merits[self.nothing]])
             leads = self._lead[np.column_stack([np.tile(others, (len(rivals), 1)), rivals])]
             beta = fit(leads, weights.repeat(len(rivals), axis=0))[0]
-            fits = 2 * np.log(_chances(beta, leads)[1]) @ weights[0] - _RIDGE * (beta**2).sum(
-                axis=1
-            )
+            likelihood = np.log(_chances(beta, leads)[1]) @ weights[0]
+            fits = 2 * likelihood - _RIDGE * (beta**2).sum(axis=1)
             picks[slot] = int(rivals[(fits - self._handicaps[rivals]).argmax()])
         return picks

@@ -16,8 +16,8 @@ SIGNIFICANCE = 0.01
 _SHUFFLES = 1999
 # Each pick must beat the best rule of this share of the shuffles.
 _BEATS = 0.6
-# Resamples add noise of their own, so their bar is this much of that one.
-_RESAMPLE_BAR = 0.5
+# A resample has twice the noise, so a pick there needs twice that merit; a runner-up, half.
+_RESAMPLE_NOISE = 2
 # A rule separates if its lead is this many standard errors. Weak ones show their worth only
 # beside the strong ones, so this is lenient.
 _SEPARATES = 0.5
@@ -87,9 +87,10 @@ class Selector:
         picked = kept[search(bar).refined(weights)].tolist()
         count = groups.max() + 1
         draws = random.multinomial(count, np.full(count, 1 / count), self._options.resamples)
-        resampled = np.append(kept, -1)[
-            search(_RESAMPLE_BAR * bar).picks(draws[:, groups] * weights)
-        ]
+        shortlists = search(bar * _RESAMPLE_NOISE).shortlists(
+            draws[:, groups] * weights, bar / _RESAMPLE_NOISE
+        )
+        resampled = np.append(kept, -1)[shortlists]
         found.frequency = self._frequencies(picked, resampled, lead)
         if found.p_value <= SIGNIFICANCE:
             least = self._options.min_frequency
