@@ -13,7 +13,8 @@ from aiohttp import web
 
 # A text that every benchmark's runs contain, so that the evidence checks out.
 QUOTE = "the"
-state = {"latency": 0.25, "spread": 0.0, "calls": 0, "characters": 0, "waited": 0.0}
+ZERO = {"calls": 0, "characters": 0, "waited": 0.0, "now": 0, "peak": 0}
+state = {"latency": 0.25, "spread": 0.0, **ZERO}
 
 
 def best(schema, name=""):
@@ -42,16 +43,23 @@ def reply(body):
     return {"content": '{"reason": "GRADE: C", "score": 1, "pass": true}'}
 
 
+def text_of(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 async def complete(request):
     body = await request.json()
-    characters = len(json.dumps(body["messages"], ensure_ascii=False))
+    characters = sum(len(text_of(message["content"])) for message in body["messages"])
     # Log-normal, with the mean that was asked for.
     spread = state["spread"]
     wait = state["latency"] * math.exp(random.gauss(-(spread**2) / 2, spread))
     state["calls"] += 1
     state["characters"] += characters
     state["waited"] += wait
+    state["now"] += 1
+    state["peak"] = max(state["peak"], state["now"])
     await asyncio.sleep(wait)
+    state["now"] -= 1
     message = {"role": "assistant", "content": None, **reply(body)}
     tokens = characters // 4
     return web.json_response(
@@ -68,7 +76,7 @@ async def complete(request):
 
 async def configure(request):
     random.seed(0)
-    state.update(await request.json(), calls=0, characters=0, waited=0.0)
+    state.update(await request.json(), **ZERO)
     return web.json_response(state)
 
 

@@ -54,8 +54,6 @@ def commands(home, workload):
     ours, slots = home / "agentgate/bin", str(workload.concurrency)
     gate = [ours / "pytest", "-q", "--agent-gate", "--gate-concurrency", slots, "suites"]
     promptfoo = home / "promptfoo/node_modules/.bin/promptfoo"
-    # promptfoo's limit is on cases, each of which asks three of its judges at a time.
-    cases = str(-(-workload.concurrency // min(3, len(workload.criteria) or 1)))
     return {
         "pytest --agent-gate": gate,
         "pytest --agent-gate, warm cache": gate,
@@ -64,7 +62,7 @@ def commands(home, workload):
         "bare pytest": [ours / "pytest", "-q", "-p", "no:agentgate", "bare_test.py"],
         "bare pytest, plugin installed": [ours / "pytest", "-q", "bare_test.py"],
         "openai SDK loop": [ours / "python", HERE / "peers/run_sdk_loop.py"],
-        "promptfoo": [promptfoo, "eval", "-j", cases, "--no-table", "--no-progress-bar"],
+        "promptfoo": [promptfoo, "eval", "-j", slots, "--no-table", "--no-progress-bar"],
         **{
             name: [home / name / "bin/python", HERE / f"peers/run_{name.replace('-', '_')}.py"]
             for name in PEERS[1:]
@@ -150,13 +148,12 @@ def main():
                         counts = runs[0][1]
                         waiting = counts["waited"] / workload.concurrency
                         seconds = median(seconds for seconds, _ in runs)
-                        table.append(
-                            [name, tool, seconds, waiting, counts["calls"], counts["characters"]]
-                        )
+                        paid = [counts[key] for key in ("peak", "calls", "characters")]
+                        table.append([name, tool, seconds, waiting, *paid])
                         print(*table[-1], file=sys.stderr)
         finally:
             judge.terminate()
-    headers = ["workload", "tool", "seconds", "of waiting", "judge calls", "prompt characters"]
+    headers = ["workload", "tool", "seconds", "waiting", "in flight", "calls", "characters"]
     print(tabulate(table, headers, tablefmt="github", floatfmt=".3f", intfmt=","))
 
 

@@ -1,6 +1,7 @@
 """The workloads of `speed.py`, each written out for the gate and for every peer."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,12 +70,12 @@ class Workload:
         }
         save("task.yaml", task | ({"rubric": "rubric.json"} if criteria else {}))
 
-        # Peers grade text, so a transcript reaches them as its JSON.
+        # Peers grade text, so a transcript reaches them as plain lines.
         rows = [
             {
                 "id": r["id"],
                 "input": r["input"],
-                "output": r.get("output") or json.dumps(r["trajectory"]),
+                "output": r.get("output") or "\n".join(_lines(r["trajectory"])),
             }
             for r in self.rows
         ]
@@ -89,6 +90,14 @@ class Workload:
             "tests": [{"vars": {"input": r["input"]}, "providerOutput": r["output"]} for r in rows],
         }
         save("promptfooconfig.json", config)
+
+
+def _lines(messages: list[dict]) -> Iterator[str]:
+    for message in messages:
+        if message.get("content"):
+            yield f"{message['role']}: {message['content']}"
+        for call in message.get("tool_calls") or ():
+            yield "assistant calls {name}({arguments})".format(**call["function"])
 
 
 def answers(count: int) -> list[dict]:
@@ -108,5 +117,5 @@ def transcripts(path: Path) -> Workload:
         for n, row in enumerate(json.loads(path.read_bytes()))
     ]
     tool = "transfer_to_human_agents"
-    rule, forbidden = ("tool_not_called", tool), f'"name": "{tool}"'
+    rule, forbidden = ("tool_not_called", tool), f"calls {tool}("
     return Workload(rows, CRITERIA, latency=1, concurrency=32, rule=rule, forbidden=forbidden)

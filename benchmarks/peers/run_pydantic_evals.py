@@ -14,9 +14,13 @@ class Lacks(Evaluator):
         return job["forbidden"] not in ctx.output
 
 
-judges = [
-    LLMJudge(rubric=text, model="openai-chat:judge", include_input=True) for text in job["criteria"]
-]
+judges = []
+if job["criteria"]:
+    from pydantic_ai.models import infer_model
+
+    # Given a model's name, each call would build a client of its own.
+    model = infer_model("openai-chat:judge")
+    judges = [LLMJudge(rubric=text, model=model, include_input=True) for text in job["criteria"]]
 outputs = {row["input"]: row["output"] for row in job["rows"]}
 cases = [Case(name=row["id"], inputs=row["input"]) for row in job["rows"]]
 

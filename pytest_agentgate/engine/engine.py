@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, wait
@@ -30,8 +31,11 @@ from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Fault, Verdict
 
 T = TypeVar("T")
-# A window of this many times the concurrency keeps the slots full when latencies vary.
-_WINDOW_FACTOR = 4
+# In multiples of the concurrency: the cases that are started ahead; the fewest under way that keep
+# the agent's and the judge's slots full; and the most that may pile up behind a slow one.
+_WINDOW, _BUSY, _MOST_AHEAD = 4, 2, 32
+# On Windows a long wait does not see Ctrl-C.
+_SPELL = 0.5
 MAX_RUN_CHARACTERS = 32_000_000
 
 
@@ -74,13 +78,15 @@ class Engine:
             for limit in (settings.agent_concurrency, settings.judge_concurrency)
         )
         self.concurrency = max(agents, self._judge_limit)
-        self.window = _WINDOW_FACTOR * self.concurrency
+        self.window = _WINDOW * self.concurrency
         self._extensions = extensions or Extensions()
         self._loop = BackgroundLoop("agentgate-engine")
         self._user_code = UserCode(settings.agent_timeout if deadlines else None)
         self._agent_slots = asyncio.Semaphore(agents)
         self._pair_judge_slots = asyncio.Semaphore(self._judge_limit)
         self._clients: list[JudgeClient] = []
+        self._under_way: set[Future[list[Verdict]]] = set()
+        self._one_ended = threading.Event()
 
     def __enter__(self) -> "Engine":
         return self
@@ -110,7 +116,21 @@ class Engine:
         return self._loop.submit(work)
 
     def start(self, job: Job) -> Future[list[Verdict]]:
-        return self.submit(self._verdicts(job))
+        future = self.submit(self._verdicts(job))
+        self._under_way.add(future)
+        future.add_done_callback(self._ended)
+        return future
+
+    def idles_behind(self, first: Future[list[Verdict]], ahead: int) -> bool:
+        """Wait for `first`; but return True as soon as slots would stand idle without more jobs."""
+        while ahead < _MOST_AHEAD * self.concurrency:
+            self._one_ended.clear()
+            if first.done():
+                break
+            if len(self._under_way) < _BUSY * self.concurrency:
+                return True
+            self._one_ended.wait(_SPELL)
+        return False
 
     def evaluate(self, job: Job) -> list[Verdict]:
         """Raises `StopRun`, or `Raised` where users' code skipped the case."""
@@ -125,7 +145,7 @@ class Engine:
         raise AssertionError("grading waited in a suite that has nothing to wait for")
 
     def stream(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, list[Verdict]]]:
-        """Results in the order of `jobs`, with at most one window of them in memory."""
+        """Results in the order of `jobs`, with a bounded number of them in memory."""
         started: deque[tuple[Job, Future[list[Verdict]]]] = deque()
         for job in jobs:
             if not started and not job.suite.waits:
@@ -133,6 +153,8 @@ class Engine:
                 continue
             started.append((job, self.start(job)))
             while started and (len(started) >= self.window or started[0][1].done()):
+                if self.idles_behind(started[0][1], len(started)):
+                    break
                 done, future = started.popleft()
                 yield done, result_of(future)
         yield from ((job, result_of(future)) for job, future in started)
@@ -153,6 +175,10 @@ class Engine:
     def to_run(self, value: Any) -> Run:
         convert = self._extensions.to_run
         return (convert(value) if convert else None) or to_run(value)
+
+    def _ended(self, future: Future[list[Verdict]]) -> None:
+        self._under_way.discard(future)
+        self._one_ended.set()
 
     async def _verdicts(self, job: Job) -> list[Verdict]:
         if job.suite.waits:
@@ -232,11 +258,10 @@ async def _call_inline(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def result_of(future: Future[T]) -> T:
-    """Waits in short spells, since on Windows a long wait does not see Ctrl-C."""
     try:
         while not future.done():
             with contextlib.suppress(TimeoutError):
-                future.exception(timeout=0.5)
+                future.exception(timeout=_SPELL)
         return future.result()
     finally:
         future.cancel()

@@ -7,6 +7,9 @@ from collections import deque
 # A per-minute limit must get the time to lift; a key that never worked gets a few rounds.
 PATIENCE_SECONDS = 70
 _ROUNDS_WITHOUT_ANY_SUCCESS = 5
+# Calls that start together end together, and then queue for the processor in every round. So the
+# first ones start this many seconds apart, which is about what it takes to handle one.
+_STAGGER = 0.0015
 
 
 class Throttle:
@@ -23,6 +26,8 @@ class Throttle:
         self._refused_rounds = 0
         self._refused_since = 0.0
         self._paused_until = 0.0
+        self._unused_slots = most
+        self._next_start = 0.0
 
     async def acquire(self, *, first: bool = False) -> None:
         """A retry goes `first`, since pytest is already waiting for its result."""
@@ -31,6 +36,8 @@ class Throttle:
         self._admit()
         try:
             await turn
+            if self._unused_slots:
+                await self._stagger()
             while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
                 await asyncio.sleep(pause)
         except asyncio.CancelledError:
@@ -66,6 +73,14 @@ class Throttle:
             pause = max(pause, backoff) if self.ever_succeeded else pause
             self._paused_until = now + pause
         return min(pause, PATIENCE_SECONDS)
+
+    async def _stagger(self) -> None:
+        self._unused_slots -= 1
+        now = time.monotonic()
+        start = max(now, self._next_start)
+        self._next_start = start + _STAGGER
+        if start > now:
+            await asyncio.sleep(start - now)
 
     def _admit(self) -> None:
         while self._waiting and self._in_flight < int(self.limit):

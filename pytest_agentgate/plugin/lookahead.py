@@ -69,12 +69,16 @@ class LookAhead:
         else:
             job, future = self._start(self.job(slot, fixture), serial)
         if not serial:
-            self._advance(item)
+            self._advance(item, self._window - 1)
 
         def wait() -> list[Verdict]:
             try:
+                # A window that was narrowed, for a run that may stop, is never widened.
+                if not serial and self._window == self._engine.window:
+                    self._keep_busy(item, future)
                 return result_of(future)
             finally:
+                future.cancel()
                 self._logs.replay(job)
 
         return job, wait
@@ -94,12 +98,19 @@ class LookAhead:
         job.tab.logs = None if serial else []
         return job, self._engine.start(job)
 
-    def _advance(self, current: pytest.Function) -> None:
+    def _keep_busy(self, current: pytest.Function, future: Future[list[Verdict]]) -> None:
+        """One slow case must not hold up all those beyond the window."""
+        while self._engine.idles_behind(future, ahead := len(self._started)):
+            self._advance(current, ahead + 1)
+            if len(self._started) == ahead:
+                return
+
+    def _advance(self, current: pytest.Function, ahead: int) -> None:
         """Stops at the first item that cannot start, since that one may change the world."""
         if (place := self._places.get(current)) is None:
             return
         self._frontier = max(self._frontier, place + 1)
-        while self._frontier < len(self._queue) and len(self._started) + 1 < self._window:
+        while self._frontier < len(self._queue) and len(self._started) < ahead:
             item = self._queue[self._frontier]
             if not self._pass(current, item):
                 return

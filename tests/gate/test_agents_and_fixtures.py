@@ -39,6 +39,27 @@ def test_64_sync_calls_and_64_judge_calls_are_in_flight(project, endpoint):
     assert (gated.decision, endpoint.calls, endpoint.peak) == ("pass", 128, 64)
 
 
+@pytest.mark.parametrize("interface", ["pytest", "eval"])
+def test_one_slow_case_does_not_hold_up_those_beyond_the_window(project, interface):
+    agent = """
+        import threading
+        reached = threading.Event()
+
+        def answer(number):
+            if number == 40:
+                reached.set()
+            return "fine" if number or reached.wait(20) else "alone"
+    """
+    project.write("slow_first.py", agent)
+    project.write("cases.jsonl", [{"input": number} for number in range(50)])
+    suite = "dataset: cases.jsonl\nagent: slow_first:answer\nrules: {contains: fine}"
+    project.write("gate_a.yaml", suite)
+    if interface == "pytest":
+        assert project.gate("--gate-concurrency=2").decision == "pass"
+    else:
+        assert project.command("eval", "gate_a.yaml", "--concurrency=2").ret == 0
+
+
 def test_small_suites_overlap_across_modules(project):
     project.module(MEETING.format(count=6) + agent_fixture("meets"), "conftest.py")
     for name in "abc":
