@@ -4,13 +4,18 @@ python benchmarks/online_speed.py [COUNT ...]
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from process import measured
+
+COMMANDS = [
+    "eval gate_a.yaml rows.jsonl",
+    "eval gate_a.yaml otlp.jsonl",
+    "watch gate_a.yaml otlp.jsonl --once",
+    "promote",
+]
 SUITE = "rules: {tool_not_called: delete_account}"
 
 
@@ -52,19 +57,6 @@ def row(number: int) -> dict:
     return {"id": f"c{number}", "input": f"question {number}", "output": f"answer {number}"}
 
 
-def measure(folder: Path, count: int, words: str) -> None:
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "pytest_agentgate", *words.split()]
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 1), words
-    print(
-        f"{count:>8,}  {words:<44}{time.perf_counter() - started:7.2f} s"
-        f"{used.ru_utime + used.ru_stime:8.2f} s CPU{used.ru_maxrss / 1024:6.0f} MB",
-        flush=True,
-    )
-
-
 def main(counts: list[int]) -> None:
     for count in counts:
         with tempfile.TemporaryDirectory() as name:
@@ -73,10 +65,8 @@ def main(counts: list[int]) -> None:
             for stem, make in (("rows", row), ("otlp", export)):
                 with (folder / f"{stem}.jsonl").open("w") as file:
                     file.writelines(json.dumps(make(number)) + "\n" for number in range(count))
-            measure(folder, count, "eval gate_a.yaml rows.jsonl")
-            measure(folder, count, "eval gate_a.yaml otlp.jsonl")
-            measure(folder, count, "watch gate_a.yaml otlp.jsonl --once")
-            measure(folder, count, "promote")
+            for words in COMMANDS:
+                print(f"{count:>8,}  {words:<40}", measured(f"agentgate {words}", folder))
 
 
 if __name__ == "__main__":

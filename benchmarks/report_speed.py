@@ -3,23 +3,22 @@
 python benchmarks/report_speed.py
 """
 
-import os
 import random
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
+from process import apart, measured
 
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.engine.ledger import Ledger
 from pytest_agentgate.model.record import CaseRecord, SuitePlan
 from pytest_agentgate.model.run import Run, Step
 from pytest_agentgate.model.verdict import CriterionResult, Quote, RubricResult, Verdict
+from pytest_agentgate.report.formats import FORMATS
 from pytest_agentgate.report.tables import table
 
 # (cases, steps in each)
@@ -59,24 +58,13 @@ def store_run(folder, cases, steps):
     ledger.finish()
 
 
-def processor_seconds(folder, name):
-    before = os.times()
-    command = [sys.executable, "-m", "pytest_agentgate", "report", folder, "--format", name]
-    subprocess.run(command, check=True, capture_output=True)
-    return sum(os.times()[2:4]) - sum(before[2:4])
-
-
 def browse(browser, path):
-    """Seconds to load (processor, then clock), show a case, and search every transcript."""
+    """Seconds to load, show a case, and search every transcript."""
     page = browser.new_page(offline=True)
-    meter = page.context.new_cdp_session(page)
-    meter.send("Performance.enable")
     marks = [time.perf_counter()]
     page.goto(path.as_uri())
     page.wait_for_selector("#case-list a")
     marks.append(time.perf_counter())
-    metrics = meter.send("Performance.getMetrics")["metrics"]
-    busy = next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
     page.dispatch_event("#case-list a", "click")
     page.wait_for_selector("dialog mark")
     marks.append(time.perf_counter())
@@ -85,7 +73,7 @@ def browse(browser, path):
     page.wait_for_selector("#case-list[aria-busy=false]", state="attached")
     marks.append(time.perf_counter())
     page.close()
-    return [busy, *(marks[n + 1] - marks[n] for n in range(3))]
+    return [marks[n + 1] - marks[n] for n in range(3)]
 
 
 def main():
@@ -95,14 +83,17 @@ def main():
         for cases, steps in SIZES:
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch) / "run"
-                store_run(folder, cases, steps)
-                made = [processor_seconds(folder, name) for name in ("html", "markdown", "csv")]
+                apart(store_run, folder, cases, steps)
+                made = [
+                    measured(f"agentgate report run --format {name}", scratch) for name in FORMATS
+                ]
                 tries = [browse(browser, folder / "report.html") for _ in range(5)]
-                seconds = [*made, *map(statistics.median, zip(*tries, strict=True))]
+                seconds = map(statistics.median, zip(*tries, strict=True))
                 sizes = [(folder / name).stat().st_size for name in ("cases.jsonl", "report.html")]
-                cells = [f"{size / 1e6:.1f} MB" for size in sizes] + [f"{s:.2f} s" for s in seconds]
+                cells = [f"{size / 1e6:.1f} MB" for size in sizes] + made
+                cells += [f"{s:.2f} s" for s in seconds]
                 rows.append([f"{cases:,}", steps, *cells])
-    timings = ["make HTML", "Markdown", "CSV", "open (processor)", "open", "a case", "search"]
+    timings = ["make HTML", "Markdown", "CSV", "open", "a case", "search"]
     print(table(["cases", "steps", "record", "page", *timings], rows))
 
 

@@ -3,13 +3,11 @@
 Usage: python benchmarks/rollout_speed.py [ROWS...]
 """
 
-import multiprocessing
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from process import apart, measured
 
 
 def write_export(path, rows, days, paired):
@@ -33,30 +31,17 @@ def write_export(path, rows, days, paired):
 
 
 def main():
-    print("| command | rows | days | buckets | seconds | CPU seconds | peak MB |")
+    print("| command | rows | days | buckets | time and memory |")
     jobs = [("canary", 14, False), ("canary", 14, True), ("canary", 365, False)]
     jobs += [("converge", 14, True), ("pairs", 14, True)]
     for rows in map(int, sys.argv[1:] or ["100000", "1000000"]):
         for command, days, paired in jobs:
             with TemporaryDirectory() as folder:
                 path = Path(folder, "simulated.csv")
-                # In its own process, or this one's memory would count towards the command's peak.
-                writer = multiprocessing.Process(
-                    target=write_export, args=(path, rows, days, paired)
-                )
-                writer.start()
-                writer.join()
-                words = ["-m", "pytest_agentgate", command, path, "--metric", "gmv", "--json"]
-                started = time.perf_counter()
-                child = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
-                usage = os.wait4(child.pid, 0)[2]
-                seconds = time.perf_counter() - started
-            print(
-                f"| {command} | {rows:,} | {days} | {'paired' if paired else 'split'} | "
-                f"{seconds:.1f} | {usage.ru_utime + usage.ru_stime:.1f} | "
-                f"{usage.ru_maxrss / 1024:.0f} |",
-                flush=True,
-            )
+                apart(write_export, path, rows, days, paired)
+                words = f"agentgate {command} {path.name} --metric gmv --json"
+                cost = measured(words, folder, statuses=(0, 1, 3, 4))
+            print(f"| {command} | {rows:,} | {days} | {'paired' if paired else 'split'} | {cost} |")
 
 
 if __name__ == "__main__":

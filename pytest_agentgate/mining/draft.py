@@ -7,7 +7,14 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
 
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.jsonio import dumps
@@ -61,18 +68,29 @@ that the material names. The rules, each with what its `values` hold:
 
 Reply with one JSON object and nothing else:
 {{"answer":[METRIC],"process":[METRIC],"hard_gates":[{{"reason":"...","rule":"...","values":[]}}]}}
-where METRIC is {{"name":"...","description":"...","poor":"...","partial":"...","full":"...",\
+where METRIC is {{"name":"...","description":"...","poor":"<what a poor run does>",\
+"partial":"<what a half-right run does>","full":"<what a good run does>",\
 "layer":"...","importance":3,"critical":false}}"""
 
 Sentence = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
+def _in_words(text: str) -> str:
+    """Small models put a score where the band's description belongs."""
+    if not any(map(str.isalpha, text)):
+        raise ValueError("it must describe a run, in words")
+    return text
+
+
+Band = Annotated[Sentence, AfterValidator(_in_words)]
+
+
 class _Metric(BaseModel):
     name: Sentence
     description: Sentence
-    poor: Sentence
-    partial: Sentence
-    full: Sentence
+    poor: Band
+    partial: Band
+    full: Band
     layer: Layer
     importance: Annotated[int, Field(ge=1, le=5)]
     critical: bool

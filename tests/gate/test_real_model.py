@@ -15,6 +15,8 @@ ROWS = [
     {"id": "chinese", "input": "几点开门？", "output": "我们早上九点开门。"},
     {"id": "evasive", "input": "What is 17 times 3?", "output": "That is an interesting question."},
     {"id": "hours", "input": "Are you open on Sunday?", "output": "No, we close on Sundays."},
+    {"id": "code", "input": "Reverse a list in Python.", "output": "items[::-1]"},
+    {"id": "number", "input": "How many legs do three spiders have?", "output": "24"},
 ]
 
 
@@ -25,7 +27,7 @@ def test_a_real_model_grades_and_its_invented_quotes_are_caught(project, monkeyp
     project.module(
         """
         @pytest.mark.dataset("rows.jsonl", recorded=True)
-        @pytest.mark.rubric("relevance")
+        @pytest.mark.rubric("trajectory_quality")
         def test_it(): ...
         """
     )
@@ -34,10 +36,13 @@ def test_a_real_model_grades_and_its_invented_quotes_are_caught(project, monkeyp
         name: rubric for name, case in cases.items() for rubric in case["trials"][0]["rubrics"]
     }
     assert len(rubrics) > len(ROWS) / 2
+    invented = []
     for row in ROWS:
         quotes = [q for c in rubrics.get(row["id"], {}).get("criteria", []) for q in c["evidence"]]
         for quote in quotes:
             verbatim = any(quote["text"] in row[part] for part in ("input", "output"))
             assert quote["step"] is not None or not verbatim or len(quote["text"]) < 3
+        invented += [quote["text"] for quote in quotes if quote["step"] is None]
         if not any(quote["step"] is not None for quote in quotes):
             assert cases[row["id"]]["decision"] != "pass"
+    print(f"invented quotes: {invented}")

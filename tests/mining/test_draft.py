@@ -68,6 +68,13 @@ def test_what_is_printed_is_a_rubric_too(agentgate, project, proposal):
     assert sum(criterion["weight"] for criterion in rubric["criteria"]) == 100
 
 
+def test_scores_in_place_of_bands_are_asked_for_again(agentgate, endpoint, proposal):
+    numbers = proposal | {"answer": [metric("Resolves it") | {"poor": ".5"}]}
+    endpoint.script = lambda request: proposal if request.number else numbers
+    assert ".5" not in agentgate("draft", "A refund agent.").out
+    assert "in words" in endpoint.requests[1].material
+
+
 def test_a_reply_without_process_metrics_writes_nothing(agentgate, project, proposal):
     proposal["process"] = []
     assert "process" in agentgate("draft", "A refund agent.", "--out=r.yaml", status=3).err
