@@ -29,4 +29,5 @@ def run(args: argparse.Namespace) -> int:
     for name in ("baseline", "save_baseline", "record", "replay") if task.online.traces else ():
         if getattr(args, f"gate_{name}") is None:
             setattr(task.settings, name, None)
-    return show_run(args, *Evaluation(task, progress=args.progress).run(), task.settings)
+    evaluation = Evaluation(task, progress=args.progress, typed=args.typed)
+    return show_run(args, *evaluation.run(), task.settings)

@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             command = import_module(f"{__package__}.{name.replace('-', '_')}")
             command.configure(subparser)
-    args = parser.parse_args(words)
+    args = parser.parse_args(words, argparse.Namespace(typed=words))
 
     from pytest_agentgate.common.secrets import protect_environment, redact
     from pytest_agentgate.common.text import printable, tolerate_console

@@ -1,7 +1,7 @@
 """Keeps a run's folder from its first case to its decision."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +116,9 @@ class Ledger:
                 self.circumstances.stopped = "a regression is certain"
 
     def finish(
-        self, more_checks: MoreChecks = lambda suite: (), *last_steps: Callable[[RunRecord], None]
+        self,
+        more_checks: MoreChecks = lambda suite: (),
+        last_steps: Sequence[Callable[[RunRecord], None]] = (),
     ) -> RunRecord:
         """Decide, and write `run.json` and whatever else the settings ask for.
 

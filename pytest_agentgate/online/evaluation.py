@@ -2,10 +2,12 @@
 
 import heapq
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,11 +18,12 @@ from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.case_record import case_record
 from pytest_agentgate.engine.engine import Engine, Job
 from pytest_agentgate.engine.ledger import Ledger
-from pytest_agentgate.engine.suite import Suite
+from pytest_agentgate.engine.suite import Suite, relative_path
 from pytest_agentgate.inputs.dataset import DatasetSpec, dataset_version
 from pytest_agentgate.inputs.limits import MB
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import RunRecord, SuitePlan
+from pytest_agentgate.model.vocabulary import LAYERS
 from pytest_agentgate.online.selection import Selection
 from pytest_agentgate.online.spool import Spool
 from pytest_agentgate.online.stored import files_of, gathered, stored_cases
@@ -45,8 +48,8 @@ class _Part:
 
 
 class Evaluation:
-    def __init__(self, task: Task, *, progress: bool) -> None:
-        self._task, self._progress = task, progress
+    def __init__(self, task: Task, *, progress: bool, typed: list[str]) -> None:
+        self._task, self._progress, self._typed = task, progress, typed
         self._selection = Selection(task.online, task.settings.seed)
 
     def run(self) -> tuple[RunRecord, Path]:
@@ -69,7 +72,18 @@ class Evaluation:
                 unused.add(case.usage)
             ledger.circumstances.unused = unused
             parts.clear()
-            return ledger.finish(), ledger.folder
+            verify = partial(self._say_how_to_verify, ledger.folder)
+            return ledger.finish(last_steps=[verify]), ledger.folder
+
+    def _say_how_to_verify(self, folder: Path, record: RunRecord) -> None:
+        """A stored trace stays as it is, so only a new run of its question shows an agent's fix."""
+        if not self._task.online.traces:
+            return
+        promote = shlex.join(["agentgate", "promote", relative_path(folder, Path.cwd())])
+        gate = shlex.join(["pytest", "--agent-gate", relative_path(self._task.path, Path.cwd())])
+        again = shlex.join(["agentgate", *self._typed])
+        for group in record.diagnosis:
+            group.command = f"{promote} && {gate}" if group.cause in LAYERS else again
 
     def _parts(self, engine: Engine, stack: ExitStack) -> list[_Part]:
         task, file = self._task, self._task.file

@@ -36,6 +36,8 @@ class Controller:
         self._fixed_lanes = mode == "load"
         self._lanes: dict[Any, int] = {}
         self._vacant: list[int] = []
+        self._closed = 0
+        recorder.close_runner = self._unreported
         settings = recorder.ledger.settings
         self._briefing = replace(
             briefing,
@@ -88,6 +90,12 @@ class Controller:
             self._recorder.take(replace(result, case=parse_case(line) if line else None), line)
         if "closing" in parts:
             self._recorder.ledger.circumstances.absorb(received(Circumstances, parts["closing"]))
+            self._closed += 1
+
+    def _unreported(self) -> Circumstances:
+        """A worker tells of the calls for its unfinished cases only when it ends in order."""
+        note = "more calls may have been paid for than are counted: a worker was cut off"
+        return Circumstances(notes=[note] if self._closed < len(self._lanes) else [])
 
 
 class Worker:

@@ -27,7 +27,7 @@ class Recorder:
         self.record: RunRecord | None = None
         # Why there is no record.
         self.problem: str | None = None
-        # Ends the runner in this process, if there is one.
+        # Ends the runner in this process, or says what became of the workers'.
         self.close_runner: Callable[[], Circumstances] | None = None
         self._config = config
         self._session: pytest.Session | None = None
@@ -134,7 +134,7 @@ class Recorder:
         self._finished = True
         self._note_other_results()
         try:
-            self.record = self.ledger.finish(self._plugin_checks, self._admit)
+            self.record = self.ledger.finish(self._plugin_checks, [self._admit])
         except UsageError as error:
             self.problem = printable(redact(str(error)))
         if as_tests:

@@ -1,3 +1,4 @@
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -127,6 +128,26 @@ def test_rules_find_their_fields_in_the_promoted_row(project, promote):
     promote([row], rules="{max_length: {from_case: most}}")
     case = project.gate().case
     assert (case["decision"], case["trials"][0]["run"]["output"]) == ("fail", "a long question")
+
+
+def test_the_command_that_verifies_a_fix_runs_the_failing_question(project, agentgate):
+    project.write("gate_a.yaml", "rules: {not_contains: sorry}")
+    project.write("t.jsonl", [{"input": "sorry", "output": "sorry"}])
+    (group,) = agentgate("eval", "gate_a.yaml", "t.jsonl", "--json").json["diagnosis"]
+    promote, gate = map(shlex.split, group["command"].split(" && "))
+    assert agentgate(*promote[1:]).status == 0
+    project.write("conftest.py", ECHO)
+    assert project.gate(*gate[2:]).decision == "block"
+    project.write("conftest.py", ECHO.replace("asked: asked", "asked: 'fixed now'"))
+    assert project.gate(*gate[2:]).decision == "pass"
+
+
+def test_a_broken_rule_is_verified_on_the_same_traces(project, agentgate):
+    project.write("faulty.py", "from pytest_agentgate import rule\nbad = rule(lambda c, r: 1 / 0)")
+    project.write("gate_a.yaml", "rules: ['faulty:bad']")
+    project.write("t.jsonl", ROWS)
+    (group,) = agentgate("eval", "gate_a.yaml", "t.jsonl", "--limit=2", "--json").json["diagnosis"]
+    assert group["command"] == "agentgate eval gate_a.yaml t.jsonl --limit=2 --json"
 
 
 def test_a_conversation_keeps_its_turns(promote):
