@@ -97,7 +97,7 @@ class Recorder:
             # A worker that died sends no result, and xdist reports its item in no phase.
             key = (self._cases or {}).get(report.nodeid)
             if key and report.when not in ("setup", "call", "teardown"):
-                fault = Verdict.broken(Fault("worker", report.longreprtext))
+                fault = Verdict.broken(Fault("worker", "its process died"))
                 crashed = CaseRecord(key[1], key[0], "error", fault.summary, trials=[fault])
                 self.take(Result(key[0], replace(crashed, nodeid=report.nodeid)))
 

@@ -85,9 +85,9 @@ def test_a_killed_worker_is_one_error(project, calls, monkeypatch):
     assert [c["summary"][:12] for c in gated.cases.values() if c["decision"] == "error"] == [
         "worker error"
     ]
-    assert any("cut off" in note for note in gated.record["notes"])
+    assert any("cut off" in note for note in gated.run["notes"])
     monkeypatch.delenv("DIE_AT")
-    assert not any("cut off" in note for note in project.gate("-n2").record["notes"])
+    assert not any("cut off" in note for note in project.gate("-n2").run["notes"])
 
 
 def test_a_budget_holds_across_workers(project, endpoint, calls):
