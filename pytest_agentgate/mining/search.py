@@ -57,7 +57,7 @@ class Search:
         self.nothing = len(lead)
         self._lead = np.vstack([lead, np.zeros((1, lead.shape[1]), "f4")])
         self._squares = self._lead**2
-        self._handicaps = np.append(handicaps, -bar).astype("f4")
+        self._handicaps = np.append(handicaps, np.float32(-bar)).astype("f4")
         self._most = most
 
     def shortlists(self, weights: Floats, least: float) -> Indices:

@@ -164,7 +164,7 @@ def test_every_sdks_result_is_gated(pytester, url):
         def test_no_errors(): ...
         """
     )
-    result = pytester.runpytest("--agent-gate", "--gate-out=out")
+    result = pytester.runpytest("--agent-gate", "--gate-out=out", "-pno:asyncio")
     assert result.ret == 1
     lines = (pytester.path / "out/cases.jsonl").read_text(encoding="utf-8").splitlines()
     cases = [json.loads(line) for line in lines]

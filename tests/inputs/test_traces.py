@@ -396,6 +396,6 @@ def test_a_collector_export_is_a_recorded_dataset(pytester):
             assert case.input == "Refund A1"
         """
     )
-    assert pytester.runpytest("--agent-gate", "--gate-out=out").ret == 1
+    assert pytester.runpytest("--agent-gate", "--gate-out=out", "-pno:asyncio").ret == 1
     cases = map(json.loads, (pytester.path / "out/cases.jsonl").read_bytes().splitlines())
     assert {int(case["id"], 16): case["decision"] for case in cases} == {1: "fail", 2: "pass"}
