@@ -1,5 +1,6 @@
 """The root cause of one case: its lowest failing layer, unless the judge or the world failed."""
 
+import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -67,7 +68,10 @@ def _of_fault(fault: Fault) -> Blame:
 
 
 def _of_failure(verdict: Verdict) -> Blame:
-    symptoms = [_Symptom(rule.layer, rule.name) for rule in verdict.rules if rule.status == "fail"]
+    broken = [rule for rule in verdict.rules if rule.status == "fail"]
+    # A later step cannot explain an earlier one.
+    broken.sort(key=lambda rule: math.inf if rule.step is None else rule.step)
+    symptoms = [_Symptom(rule.layer, rule.name) for rule in broken]
     for rubric in verdict.rubrics:
         if rubric.decision == "fail":
             symptoms += [_symptom(rubric, criterion) for criterion in _failing(rubric)]

@@ -97,6 +97,9 @@ def _cell(text: str, field: str | None, separator: str | None) -> Any:
     if not text or text.isspace():
         return None
     value = structured(text)
+    if value is text and "\xa0" in text:
+        # JSON that was copied from a web page has no-break spaces between its parts.
+        value = text if isinstance(pasted := structured(text.replace("\xa0", " ")), str) else pasted
     if field not in _TEXT_FIELDS or (field == "tags" and value is not text):
         return cell_value(text, separator) if value is text else value
     # Only a list of messages, or an input with fields, is more than the text that was typed.

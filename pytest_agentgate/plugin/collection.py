@@ -1,6 +1,7 @@
 """Turns each gated test into one item per case."""
 
 import inspect
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -94,9 +95,12 @@ class Collection:
 
     def pytest_make_parametrize_id(self, val: object, argname: str) -> str | None:
         """An id from this hook is not escaped, so `退款` stays readable and selectable."""
-        if argname == PARAMETER and isinstance(val, Case):
-            return val.id if val.id.isprintable() else " ".join(printable(val.id).split())
-        return None
+        if argname != PARAMETER or not isinstance(val, Case):
+            return None
+        name = val.id if val.id.isprintable() else " ".join(printable(val.id).split())
+        # pytest puts the id in an environment variable, which holds only the locale's characters.
+        encoding = sys.getfilesystemencoding()
+        return name.encode(encoding, "backslashreplace").decode(encoding)
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: Any) -> None:
         """A rule with a bad argument is refused while its test module is being imported."""

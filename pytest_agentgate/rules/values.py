@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -19,9 +20,18 @@ Phrase = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
 Phrases = Annotated[OneOrMany[Phrase], Field(min_length=1)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 EXPECTED: Any = FromCase("expected")
+_TYPESET = str.maketrans("‘’“”\u00a0\u202f\u2009\u2010\u2011", "''\"\"   --")
+
+
+def _as_typed(text: str) -> str:
+    """Models and word processors curl quotes and glue words; a phrase must be found anyway."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_TYPESET)
 
 
 def _position(text: str, phrase: str, ignore_case: bool, whole_word: bool) -> int:
+    # A phrase with no letter or digit is about the very marks.
+    if any(map(str.isalnum, phrase)):
+        text, phrase = _as_typed(text), _as_typed(phrase)
     if not (ignore_case or whole_word):
         return text.find(phrase)
     pattern = re.escape(phrase)

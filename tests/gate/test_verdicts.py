@@ -267,6 +267,27 @@ def test_a_gbk_console_shows_chinese(project, monkeypatch):
     assert (process.returncode, "output:   不好" in printed, "\\u" in printed) == (1, True, False)
 
 
+def test_an_id_outside_the_locale_runs(project, monkeypatch):
+    suite(project, [row("退款")], 'hard_gate(rules.not_contains("sorry"))')
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    process = project.start()
+    printed, _ = process.communicate()
+    assert process.returncode == 0, printed
+    assert '"id":"退款"' in (project.path / "out/cases.jsonl").read_text(encoding="utf-8")
+
+
+def test_within_a_layer_the_earliest_step_is_the_cause(project):
+    calls = [{"name": "pay", "error": "declined"}, {"name": "give_up", "result": "ok"}]
+    rules = 'hard_gate(rules.tool_not_called("give_up"), rules.no_tool_errors())'
+    suite(project, [row() | {"tool_calls": calls}], rules)
+    (group,) = project.gate().run["diagnosis"]
+    assert (group["title"], group["explains"]) == (
+        "no_tool_errors()",
+        ['tool_not_called("give_up")'],
+    )
+
+
 def test_keys_reach_no_file_terminal_or_prompt(project, endpoint, monkeypatch):
     secret = "db-pass-1234567890"
     monkeypatch.setenv("DB_PASSWORD", secret)

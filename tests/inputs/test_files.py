@@ -241,6 +241,11 @@ def test_the_layout_counts_lines_above_the_header(save):
     assert table_layout(path, ["arm_name"]) == ("utf-8-sig", ";", 3, ["Day", "Arm Name", "users"])
 
 
+def test_no_break_spaces_part_json_and_stay_in_text(save):
+    path = save("a.csv", 'input,note\n"{""a"":\xa01}",[a\xa0b\n')
+    assert data(path) == [{"input": {"a": 1}, "note": "[a\xa0b"}]
+
+
 def test_cells_hold_json_and_lines_span_quotes(save):
     text = 'input,output,limits,note\n"{""a"": 1}","{""b"": 2}","[1, 2]",\n"x\ny",true,true\nz\n'
     path = save("a.csv", text)
