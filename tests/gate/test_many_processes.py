@@ -210,7 +210,8 @@ def test_the_agent_is_cached_only_on_request_and_by_version(project, calls):
 
 
 def test_one_run_takes_one_judge(project, calls, monkeypatch):
-    project.gate("--gate-max-calls=5")
+    # One at a time, so that the first five cases are the ones that get the calls.
+    project.gate("--gate-max-calls=5", "--gate-concurrency=1")
     monkeypatch.setenv("AGENTGATE_JUDGE_MODEL", "other")
     resumed = project.gate("--gate-resume")
     assert (resumed.decision, len(resumed.cases)) == ("needs_review", 5)
