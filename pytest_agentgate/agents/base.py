@@ -16,6 +16,7 @@ from pytest_agentgate.agents.held_open import held_open
 from pytest_agentgate.agents.recorder import Recorder, recording
 from pytest_agentgate.agents.script import Script, read_script
 from pytest_agentgate.agents.simulated_user import next_message
+from pytest_agentgate.agents.streams import whole
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.judge.client import JudgeClient
 from pytest_agentgate.model.case import Case
@@ -83,7 +84,7 @@ class CallableAgent(Agent):
     async def session(self, case: Case, services: AgentServices) -> AsyncIterator[Ask]:
         with recording() as recorder:
             call = partial(services.user_code.call, self.function)
-            yield partial(_ask, call, recorder, history=True)
+            yield partial(_ask, call, services, recorder, history=True)
 
 
 @dataclass(frozen=True)
@@ -97,17 +98,22 @@ class PerCaseAgent(Agent):
             async with held_open(partial(self.open, case), services.user_code) as call:
                 # The set-up's own calls, which may fill a database, are not the agent's.
                 recorder.take()
-                yield partial(_ask, call, recorder, history=self.history)
+                yield partial(_ask, call, services, recorder, history=self.history)
 
 
 async def _ask(
-    call: Callable[[Any], Awaitable[Any]], recorder: Recorder, turn: Turn, *, history: bool
+    call: Callable[[Any], Awaitable[Any]],
+    services: AgentServices,
+    recorder: Recorder,
+    turn: Turn,
+    *,
+    history: bool,
 ) -> Reply:
     given = turn.messages if history and turn.in_conversation else turn.input
     # An agent that appends to a message list must not change the next trial's input.
     own = copy.deepcopy(given) if isinstance(given, list | dict) else given
     started = time.perf_counter()
-    answer = await call(own)
+    answer = await whole(await call(own), services.user_code)
     return Reply(answer, time.perf_counter() - started, recorder.take(), recorder.stray)
 
 

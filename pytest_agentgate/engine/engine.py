@@ -20,6 +20,7 @@ from pytest_agentgate.common.storage import load
 from pytest_agentgate.engine.grading import Grading, settled, unwrapped
 from pytest_agentgate.engine.suite import Extensions, Suite
 from pytest_agentgate.engine.tape import Tape, load_tape
+from pytest_agentgate.inputs.limits import MAX_RUN_CHARACTERS
 from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.judge.cache import ReplyCache
 from pytest_agentgate.judge.client import JudgeClient
@@ -36,7 +37,6 @@ T = TypeVar("T")
 _WINDOW, _BUSY, _MOST_AHEAD = 4, 2, 32
 # On Windows a long wait does not see Ctrl-C.
 _SPELL = 0.5
-MAX_RUN_CHARACTERS = 32_000_000
 
 
 @dataclass(slots=True)

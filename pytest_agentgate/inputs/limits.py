@@ -1,4 +1,4 @@
-"""How large an input may be. Each limit is listed in docs/datasets.md."""
+"""How large an input may be. The docs list each limit."""
 
 from pytest_agentgate.common.errors import UsageError
 
@@ -14,6 +14,8 @@ VALUE_SIZE = 32
 MAX_UNPACKED = 256 * MB
 # The rectangle from A1 to a sheet's last row and column.
 MAX_CELLS = 10_000_000
+# All that an agent says and does in one trial.
+MAX_RUN_CHARACTERS = 32_000_000
 
 
 def too_large(where: object, what: str, limit: int, remedy: str) -> UsageError:

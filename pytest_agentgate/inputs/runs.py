@@ -1,6 +1,7 @@
 """Turns whatever an agent returned, or a dataset stored, into a `Run`."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
@@ -42,13 +43,30 @@ def to_run(value: Any, *, transcript: bool = False) -> Run:
     except RecursionError:
         raise UsageError("the transcript is nested too deeply, or holds itself") from None
     if not transcript:
-        return run or Run(value)
+        return run or Run(_readable(value))
     if run is None or not run.steps:
         raise UsageError(
             f"found {described(structured(value))}, which is not a transcript; expected a list of "
             "messages, an SDK's result, spans, or an object with output and tool_calls"
         )
     return run
+
+
+def _readable(value: Any) -> Any:
+    """Every prohibition would hold for an output such as `<Response [200]>`."""
+    is_data = (
+        isinstance(value, int | float | Mapping | list | tuple | set | frozenset | None)
+        or dataclasses.is_dataclass(value)
+        or hasattr(value, "model_dump")
+        or hasattr(value, "tolist")
+    )
+    has_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
+    if isinstance(value, BaseException) or not (is_data or has_text):
+        raise UsageError(
+            f"the output is of type {type(value).__name__}, whose content cannot be read; "
+            "give text, a dict, a dataclass, a pydantic model or a Run"
+        )
+    return value
 
 
 def _unpacked(value: Any, transcript: bool) -> Run | None:
