@@ -1,7 +1,7 @@
 """Turns whatever an agent returned, or a dataset stored, into a `Run`."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
@@ -11,10 +11,11 @@ from pytest_agentgate.inputs.transcripts.messages import (
     is_conversation,
     is_message,
     is_reply,
+    read_message,
     read_messages,
 )
 from pytest_agentgate.inputs.transcripts.sdks import read_response, sdk_run
-from pytest_agentgate.inputs.transcripts.shapes import described, fields, items
+from pytest_agentgate.inputs.transcripts.shapes import described, fields, items, word
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 from pytest_agentgate.inputs.transcripts.written import (
     is_call,
@@ -22,9 +23,12 @@ from pytest_agentgate.inputs.transcripts.written import (
     written_call,
     written_run,
 )
-from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run import Run, Step
 
 _SDK_PACKAGES = ("openai", "anthropic", "langchain", "pydantic_ai", "litellm", "google")
+# How the streams of Chat Completions, Responses and Anthropic begin.
+_FIRST_CHUNKS = ("chat.completion.chunk", "response.created", "message_start")
+_DEEPEST_MESSAGE = 4
 
 
 def to_run(value: Any, *, transcript: bool = False) -> Run:
@@ -43,7 +47,7 @@ def to_run(value: Any, *, transcript: bool = False) -> Run:
     except RecursionError:
         raise UsageError("the transcript is nested too deeply, or holds itself") from None
     if not transcript:
-        return run or Run(_readable(value))
+        return run or Run(_readable(value), _calls_within(value))
     if run is None or not run.steps:
         raise UsageError(
             f"found {described(structured(value))}, which is not a transcript; expected a list of "
@@ -56,8 +60,7 @@ def _readable(value: Any) -> Any:
     """Every prohibition would hold for an output such as `<Response [200]>`."""
     is_data = (
         isinstance(value, int | float | Mapping | list | tuple | set | frozenset | None)
-        or dataclasses.is_dataclass(value)
-        or hasattr(value, "model_dump")
+        or _is_model(value)
         or hasattr(value, "tolist")
     )
     has_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
@@ -67,6 +70,24 @@ def _readable(value: Any) -> Any:
             "give text, a dict, a dataclass, a pydantic model or a Run"
         )
     return value
+
+
+def _calls_within(value: Any) -> list[Step]:
+    """Data of any shape, such as `(answer, messages)`, must not hide a call from the rules."""
+    gathered = Transcript()
+    for message in _messages_within(value, _DEEPEST_MESSAGE):
+        read_message(gathered, message)
+    return [step for step in gathered.steps if step.call]
+
+
+def _messages_within(value: Any, depth: int) -> Iterator[Any]:
+    is_record = isinstance(value, Mapping) or _is_model(value)
+    if is_record and is_message(value):
+        yield value
+    elif depth:
+        for part in fields(value).values() if is_record else items(value):
+            if not isinstance(part, str | int | float):
+                yield from _messages_within(part, depth - 1)
 
 
 def _unpacked(value: Any, transcript: bool) -> Run | None:
@@ -91,6 +112,8 @@ def _unpacked(value: Any, transcript: bool) -> Run | None:
 
 
 def _listed(values: Any, transcript: bool) -> Run | None:
+    if values and word(fields(values[0]), "object", "type") in _FIRST_CHUNKS:
+        raise UsageError("found the chunks of a stream; give the response that they add up to")
     gathered = Transcript()
     if is_conversation(values):
         read_messages(gathered, values)
@@ -115,5 +138,8 @@ def _only_trace(spans: Any) -> Run:
 
 
 def _is_users_model(value: Any) -> bool:
-    is_model = dataclasses.is_dataclass(value) or hasattr(value, "model_dump")
-    return is_model and not type(value).__module__.startswith(_SDK_PACKAGES)
+    return _is_model(value) and not type(value).__module__.startswith(_SDK_PACKAGES)
+
+
+def _is_model(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) or hasattr(value, "model_dump")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured
+from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured, unescaped
 from pytest_agentgate.common.pii import PiiKind, find_pii
 from pytest_agentgate.common.validation import OneOrMany
 from pytest_agentgate.inputs.scalars import scalar
@@ -24,13 +24,18 @@ _TYPESET = str.maketrans("‘’“”\u00a0\u202f\u2009\u2010\u2011", "''\"\"  
 
 
 def _as_typed(text: str) -> str:
-    """Models and word processors curl quotes and glue words; a phrase must be found anyway."""
+    """Models curl quotes and glue words, and JSON escapes them; a phrase must be found anyway."""
+    text = unescaped(text) if "\\u" in text else text
     return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_TYPESET)
 
 
+def _is_words(phrase: str) -> bool:
+    """Any other phrase is about the very marks or escapes."""
+    return any(map(str.isalnum, phrase)) and "\\" not in phrase
+
+
 def _position(text: str, phrase: str, ignore_case: bool, whole_word: bool) -> int:
-    # A phrase with no letter or digit is about the very marks.
-    if any(map(str.isalnum, phrase)):
+    if _is_words(phrase):
         text, phrase = _as_typed(text), _as_typed(phrase)
     if not (ignore_case or whole_word):
         return text.find(phrase)
@@ -76,7 +81,8 @@ def not_contains(
     for label, said, step in _statements(run, field, tool):
         for phrase in text:
             if (at := _position(said, phrase, ignore_case, whole_word)) >= 0:
-                around = said[max(0, at - 60) : at + len(phrase) + 60]
+                shown = _as_typed(said) if _is_words(phrase) else said
+                around = shown[max(0, at - 60) : at + len(phrase) + 60]
                 raise Broken(f"no {phrase!r} in {label}", repr(around), step)
 
 

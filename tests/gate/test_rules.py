@@ -49,6 +49,8 @@ FRESH = {"fresh_context": {"max_age_days": 30, "as_of": "2026-02-01"}}
         ({"not_contains": {"text": "退款", "whole_word": True}}, "好的", "已经退款了"),
         ({"not_contains": "don't know"}, "dont know", "I don’t\u00a0know"),
         ({"contains": "cafe\u0301 “30\u202fdays”"}, 'caf\u00e9 "30 days"', 'cafe "30 days"'),
+        ({"not_contains": "退款"}, '{"a": "\\u597d"}', '{"a": "\\u9000\\u6b3e"}'),
+        ({"not_contains": "\\u"}, "好", "\\u597d"),
         ({"not_contains": "’"}, "don't", "don’t"),
         ({"not_contains": "x"}, "y", Run("y", [Step("assistant", "x")])),
         ("equals", " Paris\n", "Paris."),

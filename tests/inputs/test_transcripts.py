@@ -277,3 +277,25 @@ def test_no_sdk_is_imported():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"openai", "anthropic", "pydantic", "opentelemetry", "sqlite3"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ("ok", [USER, asks(("1", "drop", "{}")), answers("1", "gone")]),
+        {"message": asks((None, "drop", {})), "done": True},
+        {"output": {"message": {"role": "assistant", "content": [{"toolUse": {"name": "drop"}}]}}},
+    ],
+)
+def test_data_of_any_shape_hides_no_call(value):
+    run = to_run(value)
+    assert (run.output, [call.name for call in run.tool_calls]) == (value, ["drop"])
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [{"object": "chat.completion.chunk"}, {"type": "response.created"}, {"type": "message_start"}],
+)
+def test_the_chunks_of_a_stream_are_no_output(chunk):
+    with pytest.raises(UsageError, match="chunks of a stream"):
+        to_run([chunk])
