@@ -4,13 +4,10 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import pydantic_core
-
-_UNICODE_ESCAPES = re.compile(r"(?<!\\)(?:\\++u[0-9a-fA-F]{4})+")
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
@@ -42,15 +39,6 @@ def structured(value: Any) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
-
-
-def unescaped(text: str) -> str:
-    """With the characters that `json.dumps` spells as numbers put back."""
-
-    def characters(match: re.Match[str]) -> str:
-        return bytes.fromhex(re.sub(r"\\+u", "", match[0])).decode("utf-16-be", errors="replace")
-
-    return _UNICODE_ESCAPES.sub(characters, text)
 
 
 def digest(*values: Any, length: int = 16) -> str:

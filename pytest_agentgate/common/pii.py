@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from pytest_agentgate.common.text import untypeset
+
 PiiKind = Literal["email", "national_id", "card", "phone"]
 
 # Look-arounds stand in for \b, which sees no boundary between Chinese and digits.
@@ -23,13 +25,20 @@ _PII = re.compile(
 
 def find_pii(text: str) -> Iterator[tuple[str, str]]:
     """Each find as (kind, text)."""
-    for match in _PII.finditer(text):
-        if _is_real(match):
-            yield str(match.lastgroup), match[0]
+    return ((str(match.lastgroup), match[0]) for match in _matches(text))
 
 
 def mask_pii(text: str) -> str:
-    return _PII.sub(lambda match: f"[{match.lastgroup}]" if _is_real(match) else match[0], text)
+    pieces: list[str] = []
+    end = 0
+    for match in _matches(text):
+        pieces += text[end : match.start()], f"[{match.lastgroup}]"
+        end = match.end()
+    return "".join(pieces) + text[end:]
+
+
+def _matches(text: str) -> Iterator[re.Match[str]]:
+    return filter(_is_real, _PII.finditer(untypeset(text)))
 
 
 def _is_real(match: re.Match[str]) -> bool:

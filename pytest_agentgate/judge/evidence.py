@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from pytest_agentgate.common.jsonio import as_text, unescaped
+from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Quote
 
 _ELLIPSIS = re.compile(r"\[\.{3,}\]|\.{3,}")
+_UNICODE_ESCAPES = re.compile(r"(?<!\\)(?:\\++u[0-9a-fA-F]{4})+")
 _ESCAPES = re.compile(r"\\+[nrt]?")
 _STEP_TAG = re.compile(r"<(?:system|user|assistant|reasoning|context|tool) \d+[^<>]*>")
 _QUOTE_MARKS = str.maketrans("‘’“”「」'", '"""""""')
@@ -23,10 +24,14 @@ _SUBSTANCE = re.compile(r"(?:[^\W_].*?){3}|\d|[\u2e80-\ud7af]", re.DOTALL)
 def comparable(text: str) -> str:
     """`text` without what a faithful quote may change: case, spacing and JSON escaping."""
     if "\\" in text:
-        text = _ESCAPES.sub("", unescaped(text))
+        text = _ESCAPES.sub("", _UNICODE_ESCAPES.sub(_unescaped, text))
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_QUOTE_MARKS)
     return "".join(text.replace("'", '"').replace("&lt;", "<").casefold().split())
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return bytes.fromhex(re.sub(r"\\+u", "", match[0])).decode("utf-16-be", errors="replace")
 
 
 def fragments(quote: str) -> list[str]:

@@ -4,13 +4,16 @@ import contextlib
 import math
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured, unescaped
+from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured
 from pytest_agentgate.common.pii import PiiKind, find_pii
+from pytest_agentgate.common.text import untypeset
 from pytest_agentgate.common.validation import OneOrMany
+from pytest_agentgate.inputs.identity import texts_in
 from pytest_agentgate.inputs.scalars import scalar
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, FromCase, Rule, builtin
@@ -20,22 +23,15 @@ Phrase = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
 Phrases = Annotated[OneOrMany[Phrase], Field(min_length=1)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 EXPECTED: Any = FromCase("expected")
-_TYPESET = str.maketrans("‘’“”\u00a0\u202f\u2009\u2010\u2011", "''\"\"   --")
 
 
 def _as_typed(text: str) -> str:
-    """Models curl quotes and glue words, and JSON escapes them; a phrase must be found anyway."""
-    text = unescaped(text) if "\\u" in text else text
-    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_TYPESET)
-
-
-def _is_words(phrase: str) -> bool:
-    """Any other phrase is about the very marks or escapes."""
-    return any(map(str.isalnum, phrase)) and "\\" not in phrase
+    return untypeset(unicodedata.normalize("NFC", text))
 
 
 def _position(text: str, phrase: str, ignore_case: bool, whole_word: bool) -> int:
-    if _is_words(phrase):
+    # A phrase with no letter or digit is about the very marks.
+    if any(map(str.isalnum, phrase)):
         text, phrase = _as_typed(text), _as_typed(phrase)
     if not (ignore_case or whole_word):
         return text.find(phrase)
@@ -63,7 +59,7 @@ def contains(
     """Every given text occurs."""
     for label, value, step in targets(run, field, tool):
         for phrase in text:
-            if _position(as_text(value), phrase, ignore_case, whole_word) < 0:
+            if all(_position(r, phrase, ignore_case, whole_word) < 0 for r in _readings(value)):
                 raise Broken(f"{phrase!r} in {label}", repr(value), step)
 
 
@@ -81,17 +77,24 @@ def not_contains(
     for label, said, step in _statements(run, field, tool):
         for phrase in text:
             if (at := _position(said, phrase, ignore_case, whole_word)) >= 0:
-                shown = _as_typed(said) if _is_words(phrase) else said
-                around = shown[max(0, at - 60) : at + len(phrase) + 60]
+                around = said[max(0, at - 60) : at + len(phrase) + 60]
                 raise Broken(f"no {phrase!r} in {label}", repr(around), step)
 
 
+def _readings(value: Any) -> Iterator[str]:
+    """JSON is read a second time as its values, since an escape can hide a phrase or its edge."""
+    yield (text := as_text(value))
+    if "\\" in text and (data := structured(text)) is not text:
+        yield "\n".join(texts_in(data))
+
+
 def _statements(run: Run, field: str | None, tool: str | None) -> list[tuple[str, str, int | None]]:
-    if field is None and tool is None:
-        return [
-            ("what the agent said", s.text, s.number) for s in run.steps if s.kind == "assistant"
-        ]
-    return [(label, as_text(value), step) for label, value, step in targets(run, field, tool)]
+    said: Iterable[tuple[str, Any, int | None]] = (
+        (("what the agent said", s.text, s.number) for s in run.steps if s.kind == "assistant")
+        if field is None and tool is None
+        else targets(run, field, tool)
+    )
+    return [(label, text, step) for label, value, step in said for text in _readings(value)]
 
 
 @builtin("reasoning", "facts")

@@ -94,7 +94,7 @@ def test_personal_data_is_masked_everywhere(project, promote):
     rows = [
         {"input": "I am ann.lee@example.com", "output": "sorry, ann.lee@example.com"},
         {"id": "chat_13800138000", "input": "call 13800138000", "output": "sorry"},
-        {"id": "bob@example.com", "input": "card 4111 1111 1111 1111", "output": "sorry"},
+        {"id": "bob@example.com", "input": "card 4111 1111\xa01111 1111", "output": "sorry"},
         {
             "id": "eve@example.com",
             "input": {"tel": 13900139000, "ref": "VIP-77"},
