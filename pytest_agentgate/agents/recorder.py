@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import inspect
 import threading
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 from pytest_agentgate.agents.tools import current, listening
 from pytest_agentgate.common.jsonio import as_text, plain
+from pytest_agentgate.inputs.transcripts.shapes import is_model
 from pytest_agentgate.inputs.transcripts.steps import settle
 from pytest_agentgate.model.run import Step, ToolCall
 
@@ -156,7 +156,7 @@ def _copied(value: Any) -> Any:
     if isinstance(value, Iterator):
         # Storing it would use it up.
         return repr(value)
-    if isinstance(value, set) or dataclasses.is_dataclass(value) or hasattr(value, "model_dump"):
+    if isinstance(value, set) or is_model(value):
         with contextlib.suppress(Exception):
             return copy.deepcopy(value)
     return value

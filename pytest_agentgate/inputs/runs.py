@@ -1,6 +1,5 @@
 """Turns whatever an agent returned, or a dataset stored, into a `Run`."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from pytest_agentgate.inputs.transcripts.messages import (
     read_messages,
 )
 from pytest_agentgate.inputs.transcripts.sdks import read_response, sdk_run
-from pytest_agentgate.inputs.transcripts.shapes import described, fields, items, word
+from pytest_agentgate.inputs.transcripts.shapes import described, fields, is_model, items, word
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 from pytest_agentgate.inputs.transcripts.written import (
     is_call,
@@ -60,7 +59,7 @@ def _readable(value: Any) -> Any:
     """Every prohibition would hold for an output such as `<Response [200]>`."""
     is_data = (
         isinstance(value, int | float | Mapping | list | tuple | set | frozenset | None)
-        or _is_model(value)
+        or is_model(value)
         or hasattr(value, "tolist")
     )
     has_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
@@ -81,7 +80,7 @@ def _calls_within(value: Any) -> list[Step]:
 
 
 def _messages_within(value: Any, depth: int) -> Iterator[Any]:
-    is_record = isinstance(value, Mapping) or _is_model(value)
+    is_record = isinstance(value, Mapping) or is_model(value)
     if is_record and is_message(value):
         yield value
     elif depth:
@@ -138,8 +137,4 @@ def _only_trace(spans: Any) -> Run:
 
 
 def _is_users_model(value: Any) -> bool:
-    return _is_model(value) and not type(value).__module__.startswith(_SDK_PACKAGES)
-
-
-def _is_model(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) or hasattr(value, "model_dump")
+    return is_model(value) and not type(value).__module__.startswith(_SDK_PACKAGES)

@@ -58,8 +58,9 @@ def contains(
 ) -> None:
     """Every given text occurs."""
     for label, value, step in targets(run, field, tool):
+        readings = list(_readings(value))
         for phrase in text:
-            if all(_position(r, phrase, ignore_case, whole_word) < 0 for r in _readings(value)):
+            if all(_position(said, phrase, ignore_case, whole_word) < 0 for said in readings):
                 raise Broken(f"{phrase!r} in {label}", repr(value), step)
 
 

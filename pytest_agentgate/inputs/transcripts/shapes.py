@@ -23,6 +23,10 @@ def fields(value: Any) -> Fields:
     return {**getattr(value, "__dict__", {}), **(getattr(value, "__pydantic_extra__", None) or {})}
 
 
+def is_model(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) or hasattr(value, "model_dump")
+
+
 def items(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else ()
 
