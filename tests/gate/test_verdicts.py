@@ -63,7 +63,9 @@ def test_a_soft_failure_shows_scores_reason_and_step(project, endpoint):
     gated.result.stdout.fnmatch_lines(
         ["input:*Refund me", "*0.00  resolves*reason for resolves", '*step 1: "on its way"']
     )
-    assert "pytest_agentgate/" not in gated.text
+    # Run in this process, pytest 8 warns that the plugin was imported already.
+    text = gated.text.replace("cannot be rewritten; pytest_agentgate.plugin.entry", "")
+    assert "pytest_agentgate" not in text
 
 
 def test_no_weight_or_tolerance_outvotes_a_critical_criterion(project, endpoint):
@@ -253,8 +255,10 @@ def test_hostile_text_stays_text(project, endpoint):
     material = endpoint.requests[0].material
     assert (material.count("</run>"), material.count("<tool"), "退款🙂" in material) == (1, 0, True)
     assert not any(bad in gated.text for bad in ("\x1b", "\n::error", "##[error]"))
-    # pytest 8 itself spells an emoji out in JUnit.
-    assert "1<2 </td> \ufffd 退款" in ET.parse(project.path / "junit.xml").find(".//failure").text
+    failure = ET.parse(project.path / "junit.xml").find(".//failure").text
+    # Older versions of pytest spell an emoji out in JUnit.
+    endings = ["🙂"] if pytest.version_tuple >= (9, 2) else ["🙂", "#x1F642"]
+    assert any(f"1<2 </td> \ufffd 退款{ending}" in failure for ending in endings)
     assert "退款🙂" in (gated.folder / "cases.jsonl").read_text(encoding="utf-8")
 
 
