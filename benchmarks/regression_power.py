@@ -13,11 +13,11 @@ import numpy as np
 from tabulate import tabulate
 
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.gate.baseline import Baseline, BaselineCase, BaselineSuite, standard_of
-from pytest_agentgate.gate.early_stop import EarlyStop
-from pytest_agentgate.gate.outcome import Outcome, SuiteResults, Trial
-from pytest_agentgate.gate.regression import compare
+from pytest_agentgate.decision.early_stop import EarlyStop
+from pytest_agentgate.decision.regression import compare
 from pytest_agentgate.model.record import SuitePlan
+from pytest_agentgate.results.outcome import Outcome, SuiteResults, Trial
+from pytest_agentgate.store.baseline import Baseline, BaselineCase, BaselineSuite, standard_of
 
 A, B = 0.64, 0.86
 TAGS = [(f"tag{n}",) for n in range(5)]

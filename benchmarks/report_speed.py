@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 from process import apart, measured
 
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.ledger import Ledger
+from pytest_agentgate.engine.run_log import Ledger
 from pytest_agentgate.model.record import CaseRecord, SuitePlan
 from pytest_agentgate.model.run import Run, Step
 from pytest_agentgate.model.verdict import CriterionResult, Quote, RubricResult, Verdict

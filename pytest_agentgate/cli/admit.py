@@ -6,12 +6,12 @@ from pathlib import Path
 from pytest_agentgate.cli.output import EXIT_STATUS, add_json_flag, show
 from pytest_agentgate.cli.setting_flags import add_settings, settings_from
 from pytest_agentgate.common.text import counted
-from pytest_agentgate.engine.run_folder import latest_run, read_results, read_run
 from pytest_agentgate.model.run_files import (
     ADMISSION,
 )
 from pytest_agentgate.release.admission import admit
 from pytest_agentgate.release.evidence import freeze
+from pytest_agentgate.store.run_folder import latest_run, read_results, read_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

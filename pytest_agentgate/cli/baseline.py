@@ -6,7 +6,7 @@ from pathlib import Path
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import counted
-from pytest_agentgate.engine.run_folder import pooled_baseline
+from pytest_agentgate.store.run_folder import pooled_baseline
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from pytest_agentgate.cli.output import EXIT_STATUS, add_json_flag, show
 from pytest_agentgate.cli.setting_flags import add_settings, settings_from
-from pytest_agentgate.engine.run_folder import pooled_baseline, read_results
-from pytest_agentgate.gate.baseline import load_baseline
-from pytest_agentgate.gate.decision import worst
-from pytest_agentgate.gate.regression import compare
+from pytest_agentgate.decision.decision import worst
+from pytest_agentgate.decision.regression import compare
 from pytest_agentgate.model.run_files import (
     RUN,
 )
 from pytest_agentgate.report.terminal import regression_lines
+from pytest_agentgate.store.baseline import load_baseline
+from pytest_agentgate.store.run_folder import pooled_baseline, read_results
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pytest_agentgate.cli.output import add_json_flag, show_run
 from pytest_agentgate.cli.setting_flags import add_settings, settings_from
-from pytest_agentgate.engine.merging import merge
+from pytest_agentgate.engine.shards import merge
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 
 from pytest_agentgate.cli.output import add_json_flag
 from pytest_agentgate.common.jsonio import dumps
-from pytest_agentgate.engine.schemas import json_schema
+from pytest_agentgate.suite.schemas import json_schema
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,8 +13,8 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.options import flag
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import printable
-from pytest_agentgate.engine.suite_file import AlertLimits
 from pytest_agentgate.online.watcher import Watcher, WatchOptions, status_line
+from pytest_agentgate.suite.file import AlertLimits
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

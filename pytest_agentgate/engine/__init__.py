@@ -1,1 +1,1 @@
-"""Evaluate one case; keep many in flight; keep the record."""
+"""One session behind pytest and the command line: it runs trials and keeps the record."""

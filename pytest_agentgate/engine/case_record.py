@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.engine.engine import Job
-from pytest_agentgate.engine.suite import relative_path
-from pytest_agentgate.gate.metrics import DIGITS
 from pytest_agentgate.inputs.fields import COLUMNS
 from pytest_agentgate.inputs.table_layout import name_key
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.verdict import Verdict
+from pytest_agentgate.results.metrics import DIGITS
+from pytest_agentgate.suite.suite import relative_path
 
 _OWN = (None, "timestamp", "turns", "user")
 

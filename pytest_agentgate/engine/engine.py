@@ -17,9 +17,7 @@ from pytest_agentgate.common.jsonio import digest, plain
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import load
-from pytest_agentgate.engine.grading import Grading, settled, unwrapped
-from pytest_agentgate.engine.suite import Extensions, Suite
-from pytest_agentgate.engine.tape import Tape, load_tape
+from pytest_agentgate.grading.grading import Grading, settled, unwrapped
 from pytest_agentgate.inputs.limits import MAX_RUN_CHARACTERS
 from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.judge.cache import ReplyCache
@@ -30,6 +28,8 @@ from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import Usage
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Fault, Verdict
+from pytest_agentgate.store.tape import Tape, load_tape
+from pytest_agentgate.suite.suite import Extensions, Suite
 
 T = TypeVar("T")
 # In multiples of the concurrency: the cases that are started ahead; the fewest under way that keep

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from pytest_agentgate.agents.script import read_script
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.suite import Suite
 from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import Usage
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.suite.suite import Suite
 
 # Stand-ins for what is not known before the call.
 _ANSWER_TOKENS = 200

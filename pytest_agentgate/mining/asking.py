@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pytest_agentgate.common.errors import BudgetSpent, CallError
 from pytest_agentgate.engine.engine import Engine, result_of
-from pytest_agentgate.engine.grading import settled, unwrapped
+from pytest_agentgate.grading.grading import settled, unwrapped
 from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.config import configured_judge
 from pytest_agentgate.judge.transcript import run_section

@@ -6,16 +6,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from pytest_agentgate.calibration.figures import wilson
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.engine import Engine, Job
-from pytest_agentgate.engine.spec import PairwiseSpec, SuiteSpec
-from pytest_agentgate.engine.suite import Extensions, build_suite
-from pytest_agentgate.gate.judge_quality import wilson
 from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.judge.client import JudgeClient
 from pytest_agentgate.mining.pairs import Pair
 from pytest_agentgate.mining.results import HoldOut
+from pytest_agentgate.suite.spec import PairwiseSpec, SuiteSpec
+from pytest_agentgate.suite.suite import Extensions, build_suite
 
 
 def try_rubric(

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import digest, structured
 from pytest_agentgate.common.text import counted
-from pytest_agentgate.engine.pairs import as_labelled
+from pytest_agentgate.grading.comparison import as_labelled
 from pytest_agentgate.inputs.dataset import DatasetSpec, load_cases
 from pytest_agentgate.inputs.identity import canonical
 from pytest_agentgate.inputs.runs import to_run

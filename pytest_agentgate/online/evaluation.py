@@ -17,8 +17,7 @@ from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.case_record import case_record
 from pytest_agentgate.engine.engine import Engine, Job
-from pytest_agentgate.engine.ledger import Ledger
-from pytest_agentgate.engine.suite import Suite, relative_path
+from pytest_agentgate.engine.run_log import Ledger
 from pytest_agentgate.inputs.dataset import DatasetSpec, dataset_version
 from pytest_agentgate.inputs.limits import MB
 from pytest_agentgate.model.case import Case
@@ -29,6 +28,7 @@ from pytest_agentgate.online.spool import Spool
 from pytest_agentgate.online.stored import files_of, gathered, stored_cases
 from pytest_agentgate.online.streaming import graded
 from pytest_agentgate.online.task import Task, gradable, judge_for
+from pytest_agentgate.suite.suite import Suite, relative_path
 
 T = TypeVar("T")
 _SMALL = 8 * MB

@@ -11,7 +11,6 @@ from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import load
 from pytest_agentgate.engine.case_record import case_record
 from pytest_agentgate.engine.engine import Engine, Job
-from pytest_agentgate.engine.suite import Suite
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
 from pytest_agentgate.inputs.files import Row
 from pytest_agentgate.inputs.limits import MAX_FILE, too_large
@@ -24,6 +23,7 @@ from pytest_agentgate.online.selection import Selection
 from pytest_agentgate.online.store import NO_AGENT, Held, Store
 from pytest_agentgate.online.streaming import graded
 from pytest_agentgate.online.task import Task, gradable, judge_for
+from pytest_agentgate.suite.suite import Suite
 
 DECISIONS = ("pass", "fail", "needs_review", "error")
 _COMMIT_SECONDS = 1

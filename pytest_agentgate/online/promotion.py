@@ -14,9 +14,6 @@ from pytest_agentgate.common.locking import FolderLock
 from pytest_agentgate.common.settings import WORK_FOLDER, Settings
 from pytest_agentgate.common.storage import now, work_folder
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.engine.run_folder import parse_case
-from pytest_agentgate.engine.suite import relative_path
-from pytest_agentgate.engine.suite_file import load_suite_file
 from pytest_agentgate.inputs.identity import canonical, slug
 from pytest_agentgate.inputs.text_files import reading
 from pytest_agentgate.model.record import CaseRecord
@@ -26,6 +23,9 @@ from pytest_agentgate.model.run_files import (
 )
 from pytest_agentgate.online.bad_case_file import BadCaseFile
 from pytest_agentgate.online.masking import Masker
+from pytest_agentgate.store.run_folder import parse_case
+from pytest_agentgate.suite.file import load_suite_file
+from pytest_agentgate.suite.suite import relative_path
 
 # They describe the run that failed, not the question.
 _OF_THE_RUN = ("timestamp", "attributes")

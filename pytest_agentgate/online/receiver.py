@@ -18,11 +18,11 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from pytest_agentgate.agents.calls import BackgroundLoop
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.secrets import redact, safe_json
-from pytest_agentgate.engine.suite_file import OnlineSpec
 from pytest_agentgate.inputs.json_files import parse_json
 from pytest_agentgate.inputs.limits import MB
 from pytest_agentgate.inputs.traces import flatten
 from pytest_agentgate.online.store import Store, span_arrivals
+from pytest_agentgate.suite.file import OnlineSpec
 
 TOKEN = "AGENTGATE_WATCH_TOKEN"
 MAX_SPANS = 100_000

@@ -8,8 +8,8 @@ from math import sqrt
 from statistics import fmean
 
 from pytest_agentgate.common.storage import now
-from pytest_agentgate.engine.suite_file import OnlineSpec
 from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.suite.file import OnlineSpec
 
 # Drift is looked at again and again, so one look must very rarely find it by chance.
 _CHANCE = 1e-4

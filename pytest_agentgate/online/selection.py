@@ -11,8 +11,8 @@ from typing import Any
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.engine.suite_file import OnlineSpec
 from pytest_agentgate.model.case import Case, lookup
+from pytest_agentgate.suite.file import OnlineSpec
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) *([smhdw])(?:ec|econd|in|inute|r|our|ay|eek)?s? *", re.I)

@@ -8,13 +8,13 @@ from typing import Any
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.engine.engine import Engine
-from pytest_agentgate.engine.spec import SuiteSpec
-from pytest_agentgate.engine.suite import Extensions, Suite, build_suite, relative_path
-from pytest_agentgate.engine.suite_file import AlertLimits, OnlineSpec, SuiteFile, load_suite_file
 from pytest_agentgate.inputs.dataset import DatasetSpec
 from pytest_agentgate.judge.client import JudgeClient
 from pytest_agentgate.judge.config import configured_judge
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.suite.file import AlertLimits, OnlineSpec, SuiteFile, load_suite_file
+from pytest_agentgate.suite.spec import SuiteSpec
+from pytest_agentgate.suite.suite import Extensions, Suite, build_suite, relative_path
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from pytest_agentgate.common.options import OPTIONS
 from pytest_agentgate.common.secrets import protect_environment, protect_named, redact
 from pytest_agentgate.common.settings import Settings, load_settings
 from pytest_agentgate.common.text import tolerate_console
-from pytest_agentgate.engine.ledger import Ledger
-from pytest_agentgate.engine.scope import scope_of
+from pytest_agentgate.engine.run_log import Ledger
 from pytest_agentgate.plugin import fixtures
 from pytest_agentgate.plugin.briefing import KEY, Briefing
 from pytest_agentgate.plugin.collection import Collection
@@ -19,6 +18,7 @@ from pytest_agentgate.plugin.reports import Reports
 from pytest_agentgate.plugin.runner import RUNNER, Runner
 from pytest_agentgate.plugin.selection import Selection
 from pytest_agentgate.plugin.summary import Summary
+from pytest_agentgate.suite.scope import scope_of
 
 # Options under which pytest runs no test, so that there is nothing to decide.
 _ONLY_LOOKING = (

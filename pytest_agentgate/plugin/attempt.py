@@ -10,8 +10,8 @@ import pytest
 from pytest_agentgate.agents.calls import Raised
 from pytest_agentgate.common.errors import BudgetSpent, StopRun, UsageError
 from pytest_agentgate.engine.engine import Engine, Job
-from pytest_agentgate.engine.rule_results import is_failure, note_failure
-from pytest_agentgate.engine.scoring import fail_hard
+from pytest_agentgate.grading.rule_results import is_failure, note_failure
+from pytest_agentgate.grading.scoring import fail_hard
 from pytest_agentgate.model.verdict import Culprit, Fault, RuleResult, Verdict
 from pytest_agentgate.plugin.collection import SLOT
 from pytest_agentgate.plugin.lookahead import LookAhead

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_agentgate.engine.scope import Scope
-from pytest_agentgate.engine.tape import Tape
 from pytest_agentgate.model.record import CaseRecord, RunPlan, SuitePlan
+from pytest_agentgate.store.tape import Tape
+from pytest_agentgate.suite.scope import Scope
 
 # The name of the entry in xdist's `workerinput` and `workeroutput`, and on a test report.
 KEY = "agentgate"

@@ -18,11 +18,11 @@ from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import printable
-from pytest_agentgate.engine.spec import SuiteSpec
-from pytest_agentgate.engine.suite import Extensions, Suite, build_suite
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.plugin.markers import gate_marks, is_test
 from pytest_agentgate.plugin.suite_spec import suite_spec
+from pytest_agentgate.suite.spec import SuiteSpec
+from pytest_agentgate.suite.suite import Extensions, Suite, build_suite
 
 PARAMETER = "agentgate_case"
 USAGE_ERROR = "agentgate usage error"

@@ -11,13 +11,13 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import load
-from pytest_agentgate.engine.plans import check_resumable
-from pytest_agentgate.engine.run_folder import parse_case
-from pytest_agentgate.engine.tape import load_tape
 from pytest_agentgate.model.record import Circumstances
 from pytest_agentgate.plugin.briefing import KEY, Briefing, Collected, Result
 from pytest_agentgate.plugin.recorder import Recorder
 from pytest_agentgate.plugin.runner import Runner
+from pytest_agentgate.store.plans import check_resumable
+from pytest_agentgate.store.run_folder import parse_case
+from pytest_agentgate.store.tape import load_tape
 
 T = TypeVar("T")
 _WIRE = f"{KEY}_json"

@@ -8,15 +8,15 @@ import pytest
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import counted, listed, printable
-from pytest_agentgate.engine.ledger import Ledger
-from pytest_agentgate.engine.scope import Scope
-from pytest_agentgate.engine.suite_sources import declares_suites
+from pytest_agentgate.engine.run_log import Ledger
 from pytest_agentgate.model.record import CaseRecord, Check, Circumstances, RunRecord, SuiteRecord
 from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.plugin.briefing import KEY, Briefing, Collected, Result
 from pytest_agentgate.plugin.check_results import report_checks
 from pytest_agentgate.plugin.collection import USAGE_ERROR
 from pytest_agentgate.plugin.runner import STOPPED
+from pytest_agentgate.suite.scope import Scope
+from pytest_agentgate.suite.sources import declares_suites
 
 
 class Recorder:

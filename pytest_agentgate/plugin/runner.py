@@ -11,9 +11,9 @@ from pytest_agentgate.common.errors import BudgetSpent
 from pytest_agentgate.common.secrets import protect_environment, redact
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import clip, printable
+from pytest_agentgate.decision import early_stop
 from pytest_agentgate.engine.case_record import case_record
 from pytest_agentgate.engine.engine import Engine
-from pytest_agentgate.gate import early_stop
 from pytest_agentgate.model.record import CaseRecord, Circumstances, Usage
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 from pytest_agentgate.plugin.attempt import PER_TRIAL, Attempt

@@ -6,9 +6,9 @@ import pytest
 
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.scope import Scope, has_tag, validates_judge
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.plugin.collection import SLOT
+from pytest_agentgate.suite.scope import Scope, has_tag, validates_judge
 
 
 class Selection:

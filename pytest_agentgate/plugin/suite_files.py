@@ -9,7 +9,7 @@ import pytest
 from pytest_agentgate.plugin.markers import SKIP
 
 if TYPE_CHECKING:
-    from pytest_agentgate.engine.spec import SuiteSpec
+    from pytest_agentgate.suite.spec import SuiteSpec
 
 
 class SuiteModule(pytest.Module):
@@ -29,8 +29,8 @@ class SuiteModule(pytest.Module):
         from pytest_agentgate.common.errors import UsageError
         from pytest_agentgate.common.secrets import redact
         from pytest_agentgate.common.text import printable
-        from pytest_agentgate.engine.suite_file import load_suite_file
         from pytest_agentgate.plugin.collection import USAGE_ERROR
+        from pytest_agentgate.suite.file import load_suite_file
 
         try:
             file = load_suite_file(self.path)

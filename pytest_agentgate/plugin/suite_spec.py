@@ -7,9 +7,9 @@ import pytest
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.validation import Spec
-from pytest_agentgate.engine.spec import CalibrationSpec, PairwiseSpec, RubricSpec, SuiteSpec
-from pytest_agentgate.gate.thresholds import Thresholds
 from pytest_agentgate.inputs.dataset import DatasetSpec
+from pytest_agentgate.suite.spec import CalibrationSpec, PairwiseSpec, RubricSpec, SuiteSpec
+from pytest_agentgate.suite.thresholds import Thresholds
 
 # Each marker's options, and the one that may be given without its name.
 _SHAPES: dict[str, tuple[type[Spec], str | None]] = {

@@ -6,10 +6,10 @@ from typing import Any
 import pytest
 
 from pytest_agentgate.common.text import counted
-from pytest_agentgate.engine.suite import relative_path
 from pytest_agentgate.plugin.recorder import Recorder
 from pytest_agentgate.plugin.runner import TOLERATED
 from pytest_agentgate.report.terminal import decision_lines, summary
+from pytest_agentgate.suite.suite import relative_path
 
 _SHOWN_IN_FULL = 3
 _SHOWN = 20

@@ -6,9 +6,7 @@ from pathlib import Path
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now, write_json
-from pytest_agentgate.engine.suite import relative_path
-from pytest_agentgate.gate.decision import settle, worst
-from pytest_agentgate.gate.outcome import SuiteResults
+from pytest_agentgate.decision.decision import settle, worst
 from pytest_agentgate.model.record import Check, RunRecord
 from pytest_agentgate.model.run_files import (
     ADMISSION,
@@ -17,6 +15,8 @@ from pytest_agentgate.model.run_files import (
 from pytest_agentgate.model.vocabulary import Decision
 from pytest_agentgate.release.evidence import Evidence, SignoffFile, file_hash
 from pytest_agentgate.release.points import POINTS, Lacking, Status
+from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.suite.suite import relative_path
 
 _AGAINST: dict[Status, Decision] = {"missing": "needs_review", "failed": "block"}
 

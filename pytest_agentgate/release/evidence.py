@@ -14,10 +14,10 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now, write_json
 from pytest_agentgate.common.validation import Count, OneOrMany, Spec
-from pytest_agentgate.engine.suite import relative_path
-from pytest_agentgate.gate.outcome import SuiteResults
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.model.record import RunRecord
+from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.suite.suite import relative_path
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Hazard = Literal["schema", "parameters", "budget", "permissions"]

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 from datetime import date
 from typing import Literal
 
+from pytest_agentgate.calibration import qualification
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.git import git_state, tracked_files
 from pytest_agentgate.common.storage import read_versioned
 from pytest_agentgate.common.text import counted, listed, percent
-from pytest_agentgate.engine.run_folder import read_cases
-from pytest_agentgate.engine.suite_sources import declares_suites
-from pytest_agentgate.gate import qualification
-from pytest_agentgate.gate.diagnosis import routes
+from pytest_agentgate.decision.diagnosis import routes
 from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import QualificationStatus
 from pytest_agentgate.model.vocabulary import CAUSES, Kind
 from pytest_agentgate.release.evidence import Evidence, Frozen, Hazard, Signoff, hashes_now
 from pytest_agentgate.rollout.plan import BUCKETS, Plan, load_plan
+from pytest_agentgate.store.run_folder import read_cases
+from pytest_agentgate.suite.sources import declares_suites
 
 Status = Literal["met", "signed", "waived", "not_applicable", "missing", "failed"]
 Found = tuple[Status, str]

@@ -9,7 +9,6 @@ from typing import Any
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.gate.outcome import Outcome
 from pytest_agentgate.judge.evidence import comparable
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
@@ -17,6 +16,7 @@ from pytest_agentgate.model.verdict import CriterionResult, Quote, RubricResult,
 from pytest_agentgate.report.failure import quote_place
 from pytest_agentgate.report.highlight import locate, pieces
 from pytest_agentgate.report.stored import StoredRun
+from pytest_agentgate.results.outcome import Outcome
 
 View = dict[str, Any]
 # Small enough to unpack at a click, large enough for transcripts to share their system prompt.

@@ -12,12 +12,12 @@ from markupsafe import Markup
 
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.common.text import clip, counted, listed, percent, printable
-from pytest_agentgate.gate.metrics import breakdown
 from pytest_agentgate.model.vocabulary import LAYERS
 from pytest_agentgate.report import charts, wording
 from pytest_agentgate.report.case_views import CaseViews
 from pytest_agentgate.report.stored import StoredRun
 from pytest_agentgate.report.terminal import NO_OWNER, RATE_NAMES, spending
+from pytest_agentgate.results.metrics import breakdown
 from pytest_agentgate.rollout.wording import lift_text
 
 _SCRIPTS = ("dom.js", "store.js", "case.js", "list.js")

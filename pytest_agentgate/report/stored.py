@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.storage import read_versioned
-from pytest_agentgate.engine.run_folder import read_cases, read_run
 from pytest_agentgate.model.record import CaseRecord, RunRecord
 from pytest_agentgate.model.run_files import (
     CANARY,
@@ -19,6 +18,7 @@ from pytest_agentgate.model.run_files import (
     RUN,
 )
 from pytest_agentgate.rollout.results import FORMAT, CanaryResult, ConvergeResult
+from pytest_agentgate.store.run_folder import read_cases, read_run
 
 T = TypeVar("T")
 _MOST_IN_TREND = 30

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from pytest_agentgate.calibration.figures import wilson
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.gate.judge_quality import wilson
 from pytest_agentgate.inputs.files import read_rows
 from pytest_agentgate.model.run_files import (
     CASES,

@@ -6,8 +6,8 @@ from itertools import permutations
 import pytest
 
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.run_folder import pooled_baseline, read_results
-from pytest_agentgate.gate.regression import compare
+from pytest_agentgate.decision.regression import compare
+from pytest_agentgate.store.run_folder import pooled_baseline, read_results
 
 TAU = """
     import json

@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.gate.blame import Blame, blame
 from pytest_agentgate.model.record import CaseRecord, Excuse, JudgeInfo, SuitePlan, Usage
 from pytest_agentgate.model.verdict import Agreement, Comparison, Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision, Kind, Split
+from pytest_agentgate.results.blame import Blame, blame
 
 # Scores by ("layer" | "dimension" | "criterion", name).
 Parts = dict[tuple[str, str], float]

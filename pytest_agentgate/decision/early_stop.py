@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from pytest_agentgate.gate.baseline import Baseline, BaselineCase, standard_of
-from pytest_agentgate.gate.outcome import Outcome, SuiteResults
+from pytest_agentgate.results.outcome import Outcome, SuiteResults
+from pytest_agentgate.store.baseline import Baseline, BaselineCase, standard_of
 
 ALPHA = 0.007
 # Shares of the stake, by how boldly each bets on a loss. A half suits a drop of 20 points.

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError, suggestion
-from pytest_agentgate.engine.run_folder import read_cases
 from pytest_agentgate.inputs.dataset import DatasetSpec, load_cases
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
@@ -16,6 +15,7 @@ from pytest_agentgate.model.run_files import (
 )
 from pytest_agentgate.model.verdict import Comparison, PairResult, Pick, RuleResult, Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision
+from pytest_agentgate.store.run_folder import read_cases
 
 # Written into a review file: why a row is there, and the field that a person fills in.
 REVIEW_REASON = "why_review"

@@ -5,21 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pytest_agentgate.calibration.label_files import write_label_files
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.locking import FolderLock
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import unwritable, work_folder, write_json
-from pytest_agentgate.engine.case_log import CaseLog
-from pytest_agentgate.engine.labelling import write_label_files
-from pytest_agentgate.engine.plans import check_resumable, new_plan
-from pytest_agentgate.engine.run_folder import latest_run, read_cases, read_plan
-from pytest_agentgate.engine.tape import Tape, load_tape
-from pytest_agentgate.gate.baseline import Baseline, load_baseline
-from pytest_agentgate.gate.decision import MoreChecks, decide, settle
-from pytest_agentgate.gate.diagnosis import routes
-from pytest_agentgate.gate.early_stop import EarlyStop
-from pytest_agentgate.gate.outcome import SuiteResults
+from pytest_agentgate.decision.decision import MoreChecks, decide, settle
+from pytest_agentgate.decision.diagnosis import routes
+from pytest_agentgate.decision.early_stop import EarlyStop
 from pytest_agentgate.model.record import (
     CaseRecord,
     Check,
@@ -36,6 +30,12 @@ from pytest_agentgate.model.run_files import (
     RUN,
     RUN_FILES,
 )
+from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.store.baseline import Baseline, load_baseline
+from pytest_agentgate.store.case_log import CaseLog
+from pytest_agentgate.store.plans import check_resumable, new_plan
+from pytest_agentgate.store.run_folder import latest_run, read_cases, read_plan
+from pytest_agentgate.store.tape import Tape, load_tape
 
 
 class Ledger:

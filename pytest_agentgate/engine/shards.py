@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.ledger import Ledger
-from pytest_agentgate.engine.plans import plan_differences
-from pytest_agentgate.engine.run_folder import read_cases, read_plan, read_run
+from pytest_agentgate.engine.run_log import Ledger
 from pytest_agentgate.model.record import RunPlan, RunRecord
+from pytest_agentgate.store.plans import plan_differences
+from pytest_agentgate.store.run_folder import read_cases, read_plan, read_run
 
 
 def merge(folders: Sequence[Path], settings: Settings) -> tuple[RunRecord, Path]:

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from pytest_agentgate.common.validation import Count, OneOrMany, Share, Spec
-from pytest_agentgate.gate.thresholds import Thresholds
 from pytest_agentgate.inputs.dataset import DatasetSpec
+from pytest_agentgate.suite.thresholds import Thresholds
 
 
 class RubricSpec(Spec):

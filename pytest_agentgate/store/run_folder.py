@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.storage import load, read_versioned
-from pytest_agentgate.gate.baseline import Baseline
-from pytest_agentgate.gate.outcome import SuiteResults
 from pytest_agentgate.model.record import FORMAT, CaseRecord, RunPlan, RunRecord
 from pytest_agentgate.model.run_files import (
     CASES,
     PLAN,
     RUN,
 )
+from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.store.baseline import Baseline
 
 
 def read_run(folder: Path) -> RunRecord:

@@ -6,11 +6,11 @@ from math import sqrt
 from statistics import NormalDist, fmean
 
 from pytest_agentgate.common.text import percent
-from pytest_agentgate.gate.metrics import DIGITS
-from pytest_agentgate.gate.outcome import Outcome, Pair
 from pytest_agentgate.model.record import Estimate, JudgeFigures, JudgeReport, Mode
 from pytest_agentgate.model.verdict import Agreement, Comparison
 from pytest_agentgate.model.vocabulary import SPLITS
+from pytest_agentgate.results.metrics import DIGITS
+from pytest_agentgate.results.outcome import Outcome, Pair
 
 _Z = NormalDist().inv_cdf(0.975)
 _NOTABLE = 0.1

@@ -6,8 +6,8 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.git import git_state
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now
-from pytest_agentgate.engine.suite import relative_path
 from pytest_agentgate.model.record import FORMAT, RunPlan
+from pytest_agentgate.suite.suite import relative_path
 
 
 def new_plan(settings: Settings) -> RunPlan:

@@ -8,12 +8,12 @@ from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.row_files import append_rows, write_rows
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import counted, percent
-from pytest_agentgate.engine.pairs import PREFERRED, REVIEW_REASON
-from pytest_agentgate.engine.run_folder import read_cases
-from pytest_agentgate.gate.outcome import Outcome, SuiteResults
+from pytest_agentgate.grading.comparison import PREFERRED, REVIEW_REASON
 from pytest_agentgate.inputs.files import read_rows
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.results.outcome import Outcome, SuiteResults
+from pytest_agentgate.store.run_folder import read_cases
 
 Chosen = dict[str, set[str]]
 

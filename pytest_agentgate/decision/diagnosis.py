@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.validation import Spec
-from pytest_agentgate.gate.blame import Blame
-from pytest_agentgate.gate.outcome import Outcome, SuiteResults
 from pytest_agentgate.model.record import CaseChange, FailureGroup, RunRecord
 from pytest_agentgate.model.vocabulary import CAUSES, NEVER_TOLERATED, Cause
+from pytest_agentgate.results.blame import Blame
+from pytest_agentgate.results.outcome import Outcome, SuiteResults
 
 _ACTIONS: dict[Cause, str] = {
     "prompt": "state the constraint in the prompt and rank it; run `agentgate lint-prompt`",

@@ -9,13 +9,13 @@ from typing import Any
 from pytest_agentgate import judge
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import digest
-from pytest_agentgate.engine.spec import RubricSpec
 from pytest_agentgate.inputs.files import read_document, read_text
 from pytest_agentgate.judge.prompts import PairPrompt, ScoringPrompt
 from pytest_agentgate.model.record import RubricInfo
 from pytest_agentgate.model.rubric import Rubric
 from pytest_agentgate.rules.base import Rule
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule
+from pytest_agentgate.suite.spec import RubricSpec
 
 READY_RUBRICS = Path(judge.__file__).parent / "rubrics"
 

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from pytest_agentgate.agents.spec import AgentSpec
-from pytest_agentgate.engine.suite_file import OTHER_NAMES, SuiteFile
 from pytest_agentgate.model.rubric import Rubric
 from pytest_agentgate.model.vocabulary import KINDS, LAYERS, SPLITS
 from pytest_agentgate.rules.parsing import BUILT_IN
+from pytest_agentgate.suite.file import OTHER_NAMES, SuiteFile
 
 Schema = dict[str, Any]
 _TEXT: Schema = {"type": "string"}

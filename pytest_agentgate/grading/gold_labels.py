@@ -5,11 +5,11 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import structured
-from pytest_agentgate.engine.pairs import REVIEW_REASON, UNLABELLED
-from pytest_agentgate.engine.rubrics import LoadedRubric
-from pytest_agentgate.engine.scoring import mark
+from pytest_agentgate.grading.comparison import REVIEW_REASON, UNLABELLED
+from pytest_agentgate.grading.scoring import mark
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.verdict import Agreement, Verdict
+from pytest_agentgate.suite.rubrics import LoadedRubric
 
 Gold = bool | dict[str, int]
 _WORDS = {

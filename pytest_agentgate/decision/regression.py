@@ -7,17 +7,17 @@ from typing import Any, Literal, NamedTuple
 
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import counted, listed, percent
-from pytest_agentgate.gate import early_stop
-from pytest_agentgate.gate.baseline import (
+from pytest_agentgate.decision import early_stop
+from pytest_agentgate.decision.paired_test import PairedSample, joint_p_values
+from pytest_agentgate.model.record import CaseChange, Check, Difference, Regression
+from pytest_agentgate.results.outcome import Outcome, SuiteResults
+from pytest_agentgate.store.baseline import (
     Baseline,
     BaselineCase,
     BaselineSuite,
     standard_of,
     thresholds_of,
 )
-from pytest_agentgate.gate.outcome import Outcome, SuiteResults
-from pytest_agentgate.gate.paired_test import PairedSample, joint_p_values
-from pytest_agentgate.model.record import CaseChange, Check, Difference, Regression
 
 # The false alarms of a whole run. What the overall test leaves goes to suites, tags and layers.
 ALPHA_RUN = 0.05

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import comb, fsum
 
-from pytest_agentgate.gate.outcome import Outcome
 from pytest_agentgate.model.record import Metrics
+from pytest_agentgate.results.outcome import Outcome
 
 # Far below any threshold's last digit, and far above a float's rounding error.
 DIGITS = 12

@@ -3,17 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from pytest_agentgate.calibration import qualification
+from pytest_agentgate.calibration.figures import figures, judge_report
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now
 from pytest_agentgate.common.text import counted, listed
-from pytest_agentgate.gate import qualification
-from pytest_agentgate.gate.baseline import Baseline
-from pytest_agentgate.gate.checks import suite_checks
-from pytest_agentgate.gate.diagnosis import diagnose
-from pytest_agentgate.gate.judge_quality import figures, judge_report
-from pytest_agentgate.gate.metrics import breakdown, measure
-from pytest_agentgate.gate.outcome import Outcome, SuiteResults
+from pytest_agentgate.decision.checks import suite_checks
+from pytest_agentgate.decision.diagnosis import diagnose
 from pytest_agentgate.model.record import (
     FORMAT,
     Check,
@@ -26,6 +23,9 @@ from pytest_agentgate.model.record import (
     Usage,
 )
 from pytest_agentgate.model.vocabulary import Decision
+from pytest_agentgate.results.metrics import breakdown, measure
+from pytest_agentgate.results.outcome import Outcome, SuiteResults
+from pytest_agentgate.store.baseline import Baseline
 
 MoreChecks = Callable[[SuiteRecord], Iterable[Check]]
 
@@ -58,7 +58,7 @@ def decide(
         None,
     )
     if baseline and ran and not plan.shard:
-        from pytest_agentgate.gate.regression import compare
+        from pytest_agentgate.decision.regression import compare
 
         certain = circumstances.regression_certain_after
         record.regression, checks = compare(baseline, suites, settings, stopped_after=certain)

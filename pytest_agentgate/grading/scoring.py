@@ -6,9 +6,7 @@ from statistics import fmean, median_low, stdev
 from typing import NamedTuple
 
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.engine.rubrics import LoadedRubric
-from pytest_agentgate.engine.rule_results import describe_rule
-from pytest_agentgate.gate.metrics import DIGITS
+from pytest_agentgate.grading.rule_results import describe_rule
 from pytest_agentgate.judge.evidence import Passages
 from pytest_agentgate.judge.prompts import Grades
 from pytest_agentgate.model.rubric import Criterion, Rubric
@@ -21,6 +19,8 @@ from pytest_agentgate.model.verdict import (
     Verdict,
 )
 from pytest_agentgate.model.vocabulary import DEFAULT_DIMENSION, CaseDecision
+from pytest_agentgate.results.metrics import DIGITS
+from pytest_agentgate.suite.rubrics import LoadedRubric
 
 
 class Mark(NamedTuple):

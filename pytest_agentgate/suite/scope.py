@@ -12,9 +12,9 @@ from pytest_agentgate.common.git import changed_files
 from pytest_agentgate.common.settings import ChangeKind, Settings
 from pytest_agentgate.common.text import listed
 from pytest_agentgate.common.validation import OneOrMany, Spec
-from pytest_agentgate.engine.suite import Suite
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
+from pytest_agentgate.suite.suite import Suite
 
 _TOOL_LAYERS = {"tools", "context"}
 _TOOL_TAGS = ("tools", "execution", "permission", "freshness")

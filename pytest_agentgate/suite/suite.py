@@ -13,11 +13,8 @@ from pytest_agentgate.common.heap import building
 from pytest_agentgate.common.imports import import_object
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.calibration import with_label_checked
-from pytest_agentgate.engine.pairs import as_labelled, stored_outputs
-from pytest_agentgate.engine.rubrics import LoadedRubric, load_rubric
-from pytest_agentgate.engine.spec import PairwiseSpec, RubricSpec, SuiteSpec
-from pytest_agentgate.gate.thresholds import ONLY_FOR, Thresholds
+from pytest_agentgate.grading.comparison import as_labelled, stored_outputs
+from pytest_agentgate.grading.gold_labels import with_label_checked
 from pytest_agentgate.inputs.dataset import dataset_version, load_cases
 from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.model.case import Case
@@ -25,6 +22,9 @@ from pytest_agentgate.model.record import Mode, RubricInfo, RuleInfo, SuitePlan
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Rule, code_fingerprint
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule
+from pytest_agentgate.suite.rubrics import LoadedRubric, load_rubric
+from pytest_agentgate.suite.spec import PairwiseSpec, RubricSpec, SuiteSpec
+from pytest_agentgate.suite.thresholds import ONLY_FOR, Thresholds
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,10 @@ from typing import Any, TypeVar, get_args
 
 from pytest_agentgate.agents.calls import Raised
 from pytest_agentgate.common.errors import CallError, UsageError
-from pytest_agentgate.engine.calibration import against_label, gold_label
-from pytest_agentgate.engine.pairs import pair_verdict, weighed
-from pytest_agentgate.engine.rubrics import LoadedRubric
-from pytest_agentgate.engine.rule_results import Caller, apply_rules
-from pytest_agentgate.engine.scoring import fail_hard, score_rubric, scored_verdict
-from pytest_agentgate.engine.suite import Suite
+from pytest_agentgate.grading.comparison import pair_verdict, weighed
+from pytest_agentgate.grading.gold_labels import against_label, gold_label
+from pytest_agentgate.grading.rule_results import Caller, apply_rules
+from pytest_agentgate.grading.scoring import fail_hard, score_rubric, scored_verdict
 from pytest_agentgate.judge.client import JudgeClient
 from pytest_agentgate.judge.evidence import Passages
 from pytest_agentgate.model.case import Case
@@ -26,6 +24,8 @@ from pytest_agentgate.model.verdict import (
     Verdict,
 )
 from pytest_agentgate.rules.tools import valid_tool_arguments
+from pytest_agentgate.suite.rubrics import LoadedRubric
+from pytest_agentgate.suite.suite import Suite
 
 T = TypeVar("T")
 _VALID_ARGUMENTS = valid_tool_arguments()

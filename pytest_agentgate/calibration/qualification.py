@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from pytest_agentgate.calibration.figures import figures
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import QualificationBar, Settings
 from pytest_agentgate.common.storage import now, read_versioned, write_json
 from pytest_agentgate.common.text import counted, percent
-from pytest_agentgate.gate.judge_quality import figures
-from pytest_agentgate.gate.outcome import Outcome, SuiteResults
 from pytest_agentgate.model.record import Check, JudgeFigures, QualificationStatus, RubricInfo
+from pytest_agentgate.results.outcome import Outcome, SuiteResults
 
 Use = Literal["scoring", "pairwise"]
 COMMAND = "pytest --agent-gate --gate-qualify"

@@ -1,1 +1,0 @@
-"""From case results to a decision: checks, statistics and baselines."""

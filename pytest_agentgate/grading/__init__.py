@@ -1,0 +1,1 @@
+"""From one run to its verdict: rules, rubrics, comparisons and gold labels."""

@@ -1,0 +1,1 @@
+"""What the decision keeps of each case, and the rates and means over cases."""
