@@ -14,12 +14,12 @@ import numpy as np
 
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.engine.engine import Engine
-from pytest_agentgate.mining.asking import Model
-from pytest_agentgate.mining.holdout import try_rubric
-from pytest_agentgate.mining.memory import Memory
-from pytest_agentgate.mining.mine import Mining
-from pytest_agentgate.mining.options import Options
-from pytest_agentgate.mining.pairs import load_pairs
+from pytest_agentgate.extras.mining.asking import Model
+from pytest_agentgate.extras.mining.holdout import try_rubric
+from pytest_agentgate.extras.mining.labelled_pairs import load_pairs
+from pytest_agentgate.extras.mining.memory import Memory
+from pytest_agentgate.extras.mining.mine import Mining
+from pytest_agentgate.extras.mining.options import Options
 from pytest_agentgate.report.tables import table
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))

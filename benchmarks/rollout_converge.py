@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from pytest_agentgate.rollout.converge import converge
-from pytest_agentgate.rollout.plan import Plan
+from pytest_agentgate.extras.rollout.converge import converge
+from pytest_agentgate.release.rollout_plan import Plan
 
 # Items, days, the share of winners and of losers, and the size of their effect.
 SCENARIOS = {

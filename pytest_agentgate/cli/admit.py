@@ -10,7 +10,7 @@ from pytest_agentgate.model.run_files import (
     ADMISSION,
 )
 from pytest_agentgate.release.admission import admit
-from pytest_agentgate.release.evidence import freeze
+from pytest_agentgate.release.sources import freeze
 from pytest_agentgate.store.run_folder import latest_run, read_results, read_run
 
 

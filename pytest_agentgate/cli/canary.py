@@ -5,15 +5,15 @@ from pathlib import Path
 
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.extras.rollout.audit import default_log, locked_log
+from pytest_agentgate.extras.rollout.breaker import record_decision, reset, roll_back
+from pytest_agentgate.extras.rollout.canary import canary
+from pytest_agentgate.extras.rollout.options import add_assignments, add_source_options, plan_from
+from pytest_agentgate.extras.rollout.run_folder import read_run, store
+from pytest_agentgate.model.rollout import CanaryDecision, CanaryResult
+from pytest_agentgate.release.rollout_plan import Plan
+from pytest_agentgate.report.lift_wording import interval_text, lift_text
 from pytest_agentgate.report.tables import table
-from pytest_agentgate.rollout.audit import default_log, locked_log
-from pytest_agentgate.rollout.breaker import record_decision, reset, roll_back
-from pytest_agentgate.rollout.canary import canary
-from pytest_agentgate.rollout.options import add_assignments, add_source_options, plan_from
-from pytest_agentgate.rollout.plan import Plan
-from pytest_agentgate.rollout.results import CanaryDecision, CanaryResult
-from pytest_agentgate.rollout.run_folder import read_run, store
-from pytest_agentgate.rollout.wording import interval_text, lift_text
 
 EXIT_STATUS: dict[CanaryDecision, int] = {"ramp": 0, "rollback": 1, "hold": 3, "environment": 4}
 _DAYS_SHOWN = 14

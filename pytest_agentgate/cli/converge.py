@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.common.text import counted, listed
+from pytest_agentgate.extras.rollout.converge import converge
+from pytest_agentgate.extras.rollout.options import add_source_options, plan_from
+from pytest_agentgate.extras.rollout.run_folder import store
+from pytest_agentgate.model.rollout import ConvergeResult
 from pytest_agentgate.report.tables import table
-from pytest_agentgate.rollout.converge import converge
-from pytest_agentgate.rollout.options import add_source_options, plan_from
-from pytest_agentgate.rollout.results import ConvergeResult
-from pytest_agentgate.rollout.run_folder import store
 
 _ITEMS_SHOWN = 5
 

@@ -11,11 +11,11 @@ from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_f
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.engine.engine import Engine
+from pytest_agentgate.extras.mining.asking import Model
+from pytest_agentgate.extras.mining.draft import Draft, draft
+from pytest_agentgate.extras.mining.rubric_file import check_target, rubric_text, write_rubric
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
 from pytest_agentgate.inputs.files import read_text
-from pytest_agentgate.mining.asking import Model
-from pytest_agentgate.mining.draft import Draft, draft
-from pytest_agentgate.mining.rubric_file import check_target, rubric_text, write_rubric
 from pytest_agentgate.report.tables import table
 from pytest_agentgate.report.terminal import spending
 

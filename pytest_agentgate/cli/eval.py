@@ -6,7 +6,7 @@ import sys
 from pytest_agentgate.cli.online_flags import add_task, task_from
 from pytest_agentgate.cli.output import show_run
 from pytest_agentgate.cli.setting_flags import add_settings
-from pytest_agentgate.online.evaluation import Evaluation
+from pytest_agentgate.traffic.evaluation import Evaluation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -16,16 +16,16 @@ from pytest_agentgate.common.options import flag
 from pytest_agentgate.common.settings import WORK_FOLDER, Settings
 from pytest_agentgate.common.storage import unwritable, work_folder
 from pytest_agentgate.engine.engine import Engine
+from pytest_agentgate.extras.mining.asking import Model
+from pytest_agentgate.extras.mining.labelled_pairs import load_pairs
+from pytest_agentgate.extras.mining.memory import Memory
+from pytest_agentgate.extras.mining.mine import Mining
+from pytest_agentgate.extras.mining.options import Options
+from pytest_agentgate.extras.mining.own_rules import read_own_rules
+from pytest_agentgate.extras.mining.rubric_file import check_target, write_rubric
+from pytest_agentgate.extras.mining.summary import summary
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
 from pytest_agentgate.inputs.identity import slug
-from pytest_agentgate.mining.asking import Model
-from pytest_agentgate.mining.memory import Memory
-from pytest_agentgate.mining.mine import Mining
-from pytest_agentgate.mining.options import Options
-from pytest_agentgate.mining.own_rules import read_own_rules
-from pytest_agentgate.mining.pairs import load_pairs
-from pytest_agentgate.mining.rubric_file import check_target, write_rubric
-from pytest_agentgate.mining.summary import summary
 from pytest_agentgate.model.record import Usage
 from pytest_agentgate.report.terminal import spending
 

@@ -7,8 +7,8 @@ from typing import Any
 from pytest_agentgate.cli.field_flag import add_field_flag, field_map
 from pytest_agentgate.cli.output import add_json_flag
 from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
-from pytest_agentgate.online.task import Task
 from pytest_agentgate.suite.file import AlertLimits, OnlineSpec
+from pytest_agentgate.traffic.task import Task
 
 
 def add_task(parser: argparse.ArgumentParser, *, limit: str) -> None:

@@ -9,9 +9,9 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import replacing
 from pytest_agentgate.common.text import counted
-from pytest_agentgate.rollout.options import add_source_options, plan_from
-from pytest_agentgate.rollout.pairs import PairsResult, make_pairs
-from pytest_agentgate.rollout.wording import interval_text
+from pytest_agentgate.extras.rollout.options import add_source_options, plan_from
+from pytest_agentgate.extras.rollout.preferences import PairsResult, make_pairs
+from pytest_agentgate.report.lift_wording import interval_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

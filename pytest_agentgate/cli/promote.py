@@ -8,8 +8,8 @@ from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.cli.setting_flags import settings_from
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import counted, listed
-from pytest_agentgate.online.masking import Masker
-from pytest_agentgate.online.promotion import Choice, Promotion
+from pytest_agentgate.traffic.masking import Masker
+from pytest_agentgate.traffic.promotion import Choice, Promotion
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.options import flag
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import printable
-from pytest_agentgate.online.watcher import Watcher, WatchOptions, status_line
+from pytest_agentgate.extras.watch.watcher import Watcher, WatchOptions, status_line
 from pytest_agentgate.suite.file import AlertLimits
 
 

@@ -203,7 +203,7 @@ def _tape(settings: Settings) -> Tape | None:
 
 def _lift_checks(suite: SuiteRecord, root: Path) -> Iterator[Check]:
     if wanted := suite.plan.thresholds.get("business_lift"):
-        from pytest_agentgate.rollout.lift_check import business_lift
+        from pytest_agentgate.extras.rollout.lift_check import business_lift
 
         plan = root / wanted["plan"] if "plan" in wanted else None
         try:

@@ -13,8 +13,8 @@ from pytest_agentgate.model.run_files import (
     CASES,
 )
 from pytest_agentgate.model.vocabulary import Decision
-from pytest_agentgate.release.evidence import Evidence, SignoffFile, file_hash
 from pytest_agentgate.release.points import POINTS, Lacking, Status
+from pytest_agentgate.release.sources import Evidence, SignoffFile, file_hash
 from pytest_agentgate.results.outcome import SuiteResults
 from pytest_agentgate.suite.suite import relative_path
 

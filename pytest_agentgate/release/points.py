@@ -14,8 +14,8 @@ from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import QualificationStatus
 from pytest_agentgate.model.vocabulary import CAUSES, Kind
-from pytest_agentgate.release.evidence import Evidence, Frozen, Hazard, Signoff, hashes_now
-from pytest_agentgate.rollout.plan import BUCKETS, Plan, load_plan
+from pytest_agentgate.release.rollout_plan import BUCKETS, Plan, load_plan
+from pytest_agentgate.release.sources import Evidence, Frozen, Hazard, Signoff, hashes_now
 from pytest_agentgate.store.run_folder import read_cases
 from pytest_agentgate.suite.sources import declares_suites
 

@@ -6,8 +6,8 @@ from itertools import groupby
 from math import ceil, floor, log10
 
 from pytest_agentgate.model.record import Difference, RunRecord
-from pytest_agentgate.rollout.results import CanaryResult, ConvergeResult, Interval
-from pytest_agentgate.rollout.wording import interval_text
+from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult, Interval
+from pytest_agentgate.report.lift_wording import interval_text
 
 Spell = Callable[[float], str]
 _MOST_TICKS = 5

@@ -15,10 +15,10 @@ from pytest_agentgate.common.text import clip, counted, listed, percent, printab
 from pytest_agentgate.model.vocabulary import LAYERS
 from pytest_agentgate.report import charts, wording
 from pytest_agentgate.report.case_views import CaseViews
+from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.stored import StoredRun
 from pytest_agentgate.report.terminal import NO_OWNER, RATE_NAMES, spending
 from pytest_agentgate.results.metrics import breakdown
-from pytest_agentgate.rollout.wording import lift_text
 
 _SCRIPTS = ("dom.js", "store.js", "case.js", "list.js")
 _STYLES = ("base.css", "overview.css", "cases.css")

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.model.record import FailureGroup, RunRecord, SuiteRecord
+from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult
 from pytest_agentgate.report import wording
 from pytest_agentgate.report.failure import explain
 from pytest_agentgate.report.formats import MARKER
+from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
 from pytest_agentgate.report.stored import StoredRun
 from pytest_agentgate.report.terminal import NO_OWNER, regression_lines, spending, summary
-from pytest_agentgate.rollout.results import CanaryResult, ConvergeResult
-from pytest_agentgate.rollout.wording import lift_text
 
 # GitHub refuses a comment of over 65,536 characters. Bytes are the stricter count, and the
 # rest is room for a link that the workflow adds.

@@ -10,6 +10,7 @@ from typing import TypeVar
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.storage import read_versioned
 from pytest_agentgate.model.record import CaseRecord, RunRecord
+from pytest_agentgate.model.rollout import FORMAT, CanaryResult, ConvergeResult
 from pytest_agentgate.model.run_files import (
     CANARY,
     CASES,
@@ -17,7 +18,6 @@ from pytest_agentgate.model.run_files import (
     PLAN,
     RUN,
 )
-from pytest_agentgate.rollout.results import FORMAT, CanaryResult, ConvergeResult
 from pytest_agentgate.store.run_folder import read_cases, read_run
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.model.record import Check, RunRecord, SuiteRecord
+from pytest_agentgate.model.rollout import CanaryResult, Interval
+from pytest_agentgate.report.lift_wording import interval_text
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.rollout.results import CanaryResult, Interval
-from pytest_agentgate.rollout.wording import interval_text
 
 TITLES = {
     "pass": "Passed",

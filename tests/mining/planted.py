@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from pytest_agentgate.mining.candidates import Candidate, Table
+from pytest_agentgate.extras.mining.candidates import Candidate, Table
 
 CHANNELS = ["app", "sms", "email", "push", "web"]
 

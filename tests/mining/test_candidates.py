@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from mining.planted import StandIn, preferred, shuffled
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.extras.mining.coded import applied, breaks, coded_candidates
+from pytest_agentgate.extras.mining.features import Features, cuts
+from pytest_agentgate.extras.mining.labelled_pairs import load_pairs
+from pytest_agentgate.extras.mining.options import Options
+from pytest_agentgate.extras.mining.rubric_file import write_rubric
+from pytest_agentgate.extras.mining.stability import Selector
 from pytest_agentgate.inputs.files import read_document
-from pytest_agentgate.mining.coded import applied, breaks, coded_candidates
-from pytest_agentgate.mining.features import Features, cuts
-from pytest_agentgate.mining.options import Options
-from pytest_agentgate.mining.pairs import load_pairs
-from pytest_agentgate.mining.rubric_file import write_rubric
-from pytest_agentgate.mining.selection import Selector
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run, ToolCall
 from pytest_agentgate.rules.parsing import BUILT_IN, parse_rule

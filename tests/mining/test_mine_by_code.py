@@ -9,7 +9,7 @@ import yaml
 from mining.planted import KINDS, planted, preferred, shuffled
 
 from pytest_agentgate.common.locking import FolderLock
-from pytest_agentgate.mining.pairs import load_pairs, split
+from pytest_agentgate.extras.mining.labelled_pairs import load_pairs, split
 
 
 def texts(mined):

@@ -7,7 +7,7 @@ import pytest
 from fake_judge import error
 from mining.planted import StandIn, planted
 
-from pytest_agentgate.mining.pairs import load_pairs, split
+from pytest_agentgate.extras.mining.labelled_pairs import load_pairs, split
 
 SMALL = "--samples=2", "--per-sample=6"
 

@@ -4,7 +4,7 @@ import time
 import pytest
 from fake_judge import Request, error
 
-from pytest_agentgate.online import evaluation
+from pytest_agentgate.traffic import evaluation
 
 JUDGED = "rubric: {criteria: [{id: polite, description: The agent is polite.}]}\n"
 ROWS = [{"id": f"r{n}", "input": f"q{n}", "output": f"a{n}"} for n in range(200)]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
-from pytest_agentgate.online.bad_case_file import BadCaseFile
+from pytest_agentgate.traffic.bad_case_file import BadCaseFile
 
 ECHO = "import pytest\n@pytest.fixture(scope='session')\ndef agent(): return lambda asked: asked"
 ROWS = [

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.online.receiver import MAX_SPANS, TOKEN, address_of, otlp
+from pytest_agentgate.extras.watch.receiver import MAX_SPANS, TOKEN, address_of, otlp
 
 PROTOBUF = "application/x-protobuf"
 AGENT = """

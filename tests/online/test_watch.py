@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 from fake_judge import Request, error
 
-from pytest_agentgate.online import tailing
-from pytest_agentgate.online.rolling import Rolling, Sample
-from pytest_agentgate.online.store import Store
+from pytest_agentgate.extras.watch import tailing
+from pytest_agentgate.extras.watch.rolling import Rolling, Sample
+from pytest_agentgate.extras.watch.store import Store
 from pytest_agentgate.suite.file import OnlineSpec
 
 JUDGED = "rubric: {criteria: [{id: polite, description: The agent is polite.}]}\n"

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from pytest_agentgate.common.storage import read_versioned, write_json
+from pytest_agentgate.extras.rollout.lift_check import business_lift
 from pytest_agentgate.model.record import RunRecord
-from pytest_agentgate.rollout.lift_check import business_lift
-from pytest_agentgate.rollout.results import CanaryResult, ConvergeResult
+from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult
 
 TREATED = pl.col("bucket") == "treatment"
 BUDGET = {"limits": {"budget": {"column": "spend", "total": 1999}}}

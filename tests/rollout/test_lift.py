@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from pytest_agentgate.rollout.canary import canary
-from pytest_agentgate.rollout.plan import Plan
-from pytest_agentgate.rollout.sequential import critical_values
+from pytest_agentgate.extras.rollout.canary import canary
+from pytest_agentgate.extras.rollout.sequential import critical_values
+from pytest_agentgate.release.rollout_plan import Plan
 
 
 def by_item(rows, bucket, column="gmv"):

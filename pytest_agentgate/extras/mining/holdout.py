@@ -1,0 +1,56 @@
+"""The last step: the finished rubric on the held-out pairs, as the `pairwise` marker runs it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pytest_agentgate.calibration.figures import wilson
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.common.text import counted
+from pytest_agentgate.engine.engine import Engine, Job
+from pytest_agentgate.extras.mining.labelled_pairs import Pair
+from pytest_agentgate.extras.mining.results import HoldOut
+from pytest_agentgate.inputs.leaks import find_leaks
+from pytest_agentgate.judge.client import JudgeClient
+from pytest_agentgate.suite.spec import PairwiseSpec, SuiteSpec
+from pytest_agentgate.suite.suite import Extensions, build_suite
+
+
+def try_rubric(
+    rubric: dict[str, Any], held: Sequence[Pair], engine: Engine, judge: JudgeClient | None
+) -> tuple[HoldOut, list[str]]:
+    """The figures, and notes for the reader."""
+    spec = SuiteSpec(pairwise=PairwiseSpec(rubric=rubric))
+    suite = build_suite("held out", spec, Path(), engine.settings, Extensions())
+    suite.repeat = 1
+    results = engine.stream(Job(suite, pair.case, judge=judge) for pair in held)
+    wins, ties, faults = [], [], []
+    for pair, (_, (verdict,)) in zip(held, results, strict=True):
+        picks = verdict.pair.comparisons if verdict.pair else []
+        wins.append(sum(pick.won for pick in picks) / 2)
+        ties.append(sum(pick.pick == "tie" for pick in picks) / 2)
+        if not picks:
+            faults.append(f"{pair.case.id}: {verdict.summary}")
+    accuracy = fmean(wins) + fmean(ties) / 2
+    interval = wilson([accuracy] * len({pair.group for pair in held}))
+    shares = (accuracy, interval.low, interval.high, fmean(wins), fmean(ties))
+    accuracy, low, high, strict, tied = (round(share, 4) for share in shares)
+    notes = [
+        f"{counted(len(faults), 'held-out pair')} got no verdict, which counts as wrong; {fault}"
+        for fault in faults[:1]
+    ]
+    return HoldOut(accuracy, low, high, strict, tied, len(faults)), notes
+
+
+def twin_notes(train: Sequence[Pair], held: Sequence[Pair]) -> list[str]:
+    """Only texts are compared: records of a few numbers are often alike, and unrelated."""
+    cases = [replace(pair.case, split="train") for pair in train]
+    cases += [replace(pair.case, split="generalization") for pair in held]
+    leaks = find_leaks(case for case in cases if isinstance(structured(case.input), str))
+    return [
+        f"{counted(len(leaks), 'held-out pair')} nearly share an input with a training pair, such "
+        f"as {leak.case} with {leak.twin}; if they are one task, name it with --group-by"
+        for leak in leaks[:1]
+    ]

@@ -1,0 +1,119 @@
+"""The day's decision: ramp, hold, rollback or environment."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.extras.rollout.audit import State
+from pytest_agentgate.extras.rollout.cells import read_day
+from pytest_agentgate.extras.rollout.contrast import known
+from pytest_agentgate.extras.rollout.experiment import (
+    STABILITY,
+    TREATMENT,
+    Experiment,
+    period,
+    read_experiment,
+)
+from pytest_agentgate.extras.rollout.guardrails import check_guardrails, needed_columns
+from pytest_agentgate.extras.rollout.health import check_health
+from pytest_agentgate.extras.rollout.measure import measure
+from pytest_agentgate.extras.rollout.metric_signal import Evidence, read_metric
+from pytest_agentgate.model.rollout import (
+    FORMAT,
+    Breaker,
+    CanaryResult,
+    DayResult,
+    Level,
+    RampPosition,
+)
+from pytest_agentgate.release.rollout_plan import BUCKETS, Plan
+
+
+def canary(source: Path, plan: Plan, state: State | None = None) -> CanaryResult:
+    """Writes nothing. Without a state, the ramp is at its first stage and the breaker closed."""
+    # What was spent before `since` still counts against the budget.
+    from_start = plan.model_copy(update={"since": None})
+    whole = read_experiment(source, from_start, metrics=needed_columns(plan))
+    return decide(whole, plan, state or State())
+
+
+def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
+    stage, experiment = _current_stage(period(whole, plan), plan, state)
+    measured = measure(experiment, plan)
+    evidence = Evidence(measured, plan)
+    present = np.flatnonzero(measured.daily.rows.any(axis=0))
+    lifts = {TREATMENT: evidence.lifts(TREATMENT)}
+    if STABILITY in present:
+        lifts[STABILITY] = evidence.lifts(STABILITY)
+    reading, fallen = read_metric(evidence, lifts[TREATMENT][-1], experiment)
+    levels, means = measured.levels, measured.daily.mean
+    result = CanaryResult(
+        format=FORMAT,
+        decision=reading.decision,
+        lift=lifts[TREATMENT][-1],
+        reasons=[reading.reason],
+        metric=plan.objective(),
+        better=plan.better,
+        source=str(whole.source),
+        design=measured.design,
+        day=whole.days[-1].label,
+        levels={
+            BUCKETS[b]: Level(known(levels.mean[-1, b]), int(levels.units[-1, b])) for b in present
+        },
+        stability_lift=lifts[STABILITY][-1] if STABILITY in lifts else None,
+        days=[
+            DayResult(
+                day.label,
+                {BUCKETS[b]: series[index] for b, series in lifts.items()},
+                {BUCKETS[b]: known(means[index, b]) for b in present},
+            )
+            for index, day in enumerate(experiment.days)
+        ],
+        guardrails=check_guardrails(whole, experiment, measured, plan),
+        health=check_health(experiment, measured, plan, plan.ramp[stage] if plan.ramp else None),
+        fallen_items=fallen,
+        notes=[*whole.notes, *measured.notes],
+    )
+    _overrule(result, state.breaker)
+    if plan.ramp:
+        share = plan.ramp[stage]
+        moves = {"ramp": plan.ramp[min(stage + 1, len(plan.ramp) - 1)], "rollback": 0.0}
+        result.ramp = RampPosition(
+            stage + 1, len(plan.ramp), share, moves.get(result.decision, share)
+        )
+    return result
+
+
+def _current_stage(whole: Experiment, plan: Plan, state: State) -> tuple[int, Experiment]:
+    """Each stage is judged on its own days: one proof must not pay for two ramps."""
+    ramped = [read_day(label).position for label in state.ramped_on]
+    passed = [day for day in ramped if day < whole.days[-1].position]
+    passed = passed[: max(len(plan.ramp) - 1, 0)]
+    if not passed:
+        return 0, whole
+    if plan.summary == "cumulative":
+        raise UsageError(
+            f"{whole.source} holds running totals, which can't be split into the ramp's stages; "
+            "export daily rows, or give each stage its own plan"
+        )
+    return len(passed), whole.between(np.nextafter(passed[-1], np.inf))
+
+
+def _overrule(result: CanaryResult, breaker: Breaker) -> None:
+    """The breaker outranks the metric, and data that can't be trusted never ramps."""
+    broken = [finding.message for finding in result.guardrails if finding.ok is False]
+    doubts = [finding.message for finding in result.guardrails if finding.ok is None]
+    doubts += [finding.message for finding in result.health if not finding.ok]
+    harm = result.reasons if result.decision == "rollback" else []
+    if breaker.tripped:
+        result.decision, result.breaker = "rollback", breaker
+        since = f"the breaker tripped on day {breaker.day} and has not been reset"
+        result.reasons = list(dict.fromkeys([since, *breaker.reasons, *broken, *harm]))
+    elif broken or harm:
+        result.decision, result.reasons = "rollback", broken + harm
+        result.breaker = Breaker(True, result.day, broken + harm)
+    elif doubts and result.decision == "ramp":
+        result.decision = "hold"
+        result.reasons = ["the lift shows a gain, but the data can't be trusted"]
+    result.reasons += doubts

@@ -1,0 +1,1 @@
+"""`agentgate watch`: grades traces as they arrive. It needs the `watch` extra."""

@@ -1,0 +1,144 @@
+"""Grades the traces that are ripe, and commits each result together with the rolling figures."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.secrets import safe_json
+from pytest_agentgate.common.storage import load
+from pytest_agentgate.engine.case_record import case_record
+from pytest_agentgate.engine.engine import Engine, Job
+from pytest_agentgate.extras.watch.rolling import Alert, Rolling, Sample
+from pytest_agentgate.extras.watch.store import NO_AGENT, Held, Store
+from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
+from pytest_agentgate.inputs.files import Row
+from pytest_agentgate.inputs.limits import MAX_FILE, too_large
+from pytest_agentgate.inputs.traces.rows import trace_row
+from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.model.verdict import Fault, Verdict
+from pytest_agentgate.suite.suite import Suite
+from pytest_agentgate.traffic.filters import Selection
+from pytest_agentgate.traffic.streaming import graded
+from pytest_agentgate.traffic.task import Task, gradable, judge_for
+
+DECISIONS = ("pass", "fail", "needs_review", "error")
+_COMMIT_SECONDS = 1
+
+
+class Grader:
+    def __init__(self, task: Task, suite: Suite, store: Store, *, fresh_figures: bool) -> None:
+        self._task, self._suite, self._store = task, suite, store
+        self.selection = Selection(task.online, task.settings.seed)
+        self._rows, self._traces = task.traces, DatasetSpec(source=None, recorded=True)
+        # Of all traces so far, by decision or by why they were not graded.
+        self.counts = Counter[str](store.fact("counts", {}))
+        self.graded_now = 0
+        # Those that are stored and not yet announced.
+        self.alerts = load(list[Alert], store.fact("alerts", []), "the watch state")
+        standard = digest(suite.plan.rules, suite.plan.rubrics)
+        self.rolling = load(Rolling, store.fact("rolling", {}), "the watch state")
+        if fresh_figures or self.rolling.standard != standard:
+            self.rolling = Rolling(standard)
+        self._outcomes: list[tuple[Held, str]] = []
+        self._lines: list[str] = []
+
+    @property
+    def at_limit(self) -> bool:
+        return self.graded_now == self._task.online.limit
+
+    def grade(self, engine: Engine, batch: list[Held], go_on: Callable[[], bool]) -> None:
+        """`go_on` is asked after each commit. What is left of the batch goes on waiting."""
+        started: deque[Held] = deque()
+        committed = time.monotonic()
+        try:
+            for job, verdicts in graded(engine, self._jobs(engine, batch, started)):
+                record = case_record(job, verdicts, self._task.settings.root)
+                self._take(started.popleft(), record)
+                if time.monotonic() - committed > _COMMIT_SECONDS:
+                    self._commit()
+                    committed = time.monotonic()
+                    if not go_on():
+                        break
+        finally:
+            self._commit()
+
+    def _jobs(self, engine: Engine, batch: list[Held], started: deque[Held]) -> Iterator[Job]:
+        judge = judge_for(self._suite, engine)
+        for held in batch:
+            if self.graded_now + len(started) == self._task.online.limit:
+                return
+            try:
+                case = self._case(held)
+                left_out = self._why_not(case)
+            except UsageError as error:
+                self._take_unreadable(held, str(error))
+                continue
+            if case is None or left_out:
+                self._note(held, held.earlier if held.earlier in DECISIONS else left_out)
+                continue
+            started.append(held)
+            yield Job(self._suite, case, judge=judge)
+
+    def _why_not(self, case: Case | None) -> str:
+        if case is None:
+            return NO_AGENT
+        if case.skip:
+            return "skipped"
+        return "" if self.selection.takes(gradable(case, self._suite)) else "not_selected"
+
+    def _case(self, held: Held) -> Case | None:
+        if held.size > MAX_FILE:
+            raise too_large(f"trace {held.key}", "its size", MAX_FILE, "record less in its spans")
+        contents = self._store.contents(held.key)
+        if held.kind == "unreadable":
+            raise UsageError(contents[0])
+        spec, row = self._rows, contents[0]
+        if held.kind == "spans":
+            spec = self._traces
+            if (row := trace_row(contents)) is None:
+                return None
+        source = [Row(row, held.file, held.line)]
+        # Only the first is asked for: one row need not have every field that is mapped.
+        case = next(iter_cases(spec.model_copy(update={"source": source}), Path()), None)
+        if case and held.kind == "row without id":
+            case.id = f"{case.id}-{held.key[:8]}"
+        if case and case.kind == "regular":
+            case.kind = "online"
+        return case
+
+    def _take_unreadable(self, held: Held, message: str) -> None:
+        """It counts as not passed: a broken export must not look like a healthy agent."""
+        name = held.key if held.kind == "spans" else f"unreadable-{held.key[:12]}"
+        verdict = Verdict("error", f"unreadable: {message}", error=Fault("fixture", message))
+        job = Job(self._suite, Case(name, kind="online", file=held.file, line=held.line))
+        record = case_record(job, [verdict], self._task.settings.root)
+        self._take(held, record)
+
+    def _take(self, held: Held, record: CaseRecord) -> None:
+        """A trace that is graded again for late spans gets a line only if its decision changes."""
+        online, regraded = self._task.online, held.earlier in DECISIONS
+        self._note(held, record.decision)
+        if record.decision != held.earlier:
+            self._lines.append(safe_json(record))
+        self.graded_now += not regraded and record.trials[0].run is not None
+        self.rolling.add(Sample.of(held.key, record), online.window, regraded=regraded)
+        # Often enough that a backlog cannot carry a bad spell through the window unseen.
+        if self.rolling.added % max(1, online.window // 4) == 0:
+            self.alerts += self.rolling.changes(online)
+
+    def _note(self, held: Held, outcome: str) -> None:
+        if held.earlier:
+            self.counts[held.earlier] -= 1
+        self.counts[outcome] += 1
+        self._outcomes.append((held, outcome))
+
+    def _commit(self) -> None:
+        outcomes, lines, self._outcomes, self._lines = self._outcomes, self._lines, [], []
+        if outcomes:
+            self.alerts += self.rolling.changes(self._task.online)
+            facts = {"counts": self.counts, "rolling": self.rolling, "alerts": self.alerts}
+            self._store.finish(outcomes, lines, **facts)

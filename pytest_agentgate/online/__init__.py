@@ -1,1 +1,0 @@
-"""Stored and live traces: grade them, watch them, and turn their failures into cases."""

@@ -1,0 +1,1 @@
+"""`agentgate eval` and `agentgate promote`: stored traffic, graded and turned into cases."""
