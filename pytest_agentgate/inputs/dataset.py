@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
@@ -20,6 +20,7 @@ from pytest_agentgate.inputs.mapping import FieldMap, Mapped
 from pytest_agentgate.inputs.row import Row
 from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.inputs.sources import RowReader, source_name, source_rows
+from pytest_agentgate.inputs.text_files import codec_name
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.vocabulary import Kind, Split
@@ -40,6 +41,8 @@ class DatasetSpec(Spec):
     min_passes: Count | None = None
     kind: Annotated[Kind | None, BeforeValidator(parse.known_kind)] = None
     split: Annotated[Split | None, BeforeValidator(parse.known_split)] = None
+    # Of the text files. None has it detected.
+    encoding: Annotated[str, AfterValidator(codec_name)] | None = None
 
 
 def load_cases(
@@ -72,7 +75,7 @@ def _cases(
 ) -> Iterator[tuple[Case, Row]]:
     builder = _Builder(spec, pairs)
     first = None
-    for row in source_rows(spec.source, base, builder.fields, reader):
+    for row in source_rows(spec.source, base, builder.fields, reader, spec.encoding):
         try:
             case = builder.case(row)
         except UsageError as error:
@@ -230,7 +233,7 @@ def _gathered(rows: list[tuple[Case, Row]]) -> Case:
     for index, (case, row) in enumerate(rows):
         key = _trial_order(case.row.get("trial")) if case.run else None
         if key is None or key in by_trial:
-            first, second = (by_trial[key][1], row) if key else (rows[0][1], rows[index or 1][1])
+            first, second = (by_trial[key][1], row) if key else (rows[0][1], rows[max(index, 1)][1])
             remedy = ", or a different `trial` if they are trials of one" if case.run else ""
             raise UsageError(
                 f"{second.place}: the id {case.id!r} is also at {first.place}; "

@@ -36,15 +36,15 @@ def read_document(path: Path) -> Any:
     return first.value if first else None
 
 
-def read_rows(path: Path, columns: Columns = COLUMNS) -> Iterator[Row]:
+def read_rows(path: Path, columns: Columns = COLUMNS, encoding: str | None = None) -> Iterator[Row]:
     """Each row with its place, streamed where the format allows. `columns` find a header."""
     suffix, file = path.suffix.lower(), str(path)
     if suffix in _JSON:
-        yield from _json_rows(path)
+        yield from _json_rows(path, encoding)
     elif suffix in _YAML:
         from pytest_agentgate.inputs.yaml_files import yaml_documents
 
-        for document in yaml_documents(path):
+        for document in yaml_documents(path, encoding):
             yield from _document_rows(document.value, file, document.line, document.item_lines)
     elif suffix in _WORKBOOK:
         from pytest_agentgate.inputs.workbooks import workbook_rows
@@ -52,20 +52,20 @@ def read_rows(path: Path, columns: Columns = COLUMNS) -> Iterator[Row]:
         yield from workbook_rows(path, columns)
     # Excel names its "Unicode text" export .txt.
     elif suffix in (".csv", ".tsv", ".txt"):
-        yield from csv_rows(path, columns)
+        yield from csv_rows(path, columns, encoding)
     else:
         raise UsageError(f"{path}: unknown type of file; save it as one of {', '.join(SUFFIXES)}")
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
+def _json_rows(path: Path, encoding: str | None) -> Iterator[Row]:
     file = str(path)
-    if json_files.holds_lines(path):
-        for value, line in json_files.json_lines(path):
+    if json_files.holds_lines(path, encoding):
+        for value, line in json_files.json_lines(path, encoding):
             yield Row(value, file, line)
-    elif items := json_files.streamed_items(path):
+    elif items := json_files.streamed_items(path, encoding):
         for number, value in enumerate(items, 1):
             yield Row(value, file, number=number)
-    elif (text := read_text(path)).strip():
+    elif (text := read_text(path, encoding)).strip():
         value = json_files.parse_json(text, path)
         rows = value.get("cases") if isinstance(value, dict) else value
         lines = json_files.item_lines(text, len(rows)) if isinstance(rows, list) else []

@@ -1,17 +1,17 @@
 """JSON and JSON Lines, told apart by what the file holds: exporters name both `.json`."""
 
+import json
 import re
 from codecs import BOM_UTF8
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
-import jiter
-
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.inputs.limits import MAX_DEPTH, MB, too_deep
 from pytest_agentgate.inputs.text_files import UTF8, lines_of, open_text, reading
@@ -19,30 +19,52 @@ from pytest_agentgate.inputs.text_files import UTF8, lines_of, open_text, readin
 # A larger array is read one item at a time.
 STREAM_ABOVE = 4 * MB
 _LIST_START = re.compile(r'\s*(?:\{\s*"(resourceSpans|resource_spans|batches)"\s*:\s*)?\[')
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 # A surrogate pair or an escaped backslash, which are kept, or else a lone surrogate.
 _ESCAPE = re.compile(r"(?i)(\\ud[89ab]\w\w\\ud[c-f]\w\w|\\\\)|\\ud[89a-f][0-9a-f]{2}")
 
 
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'duplicate key "{clip(key)}" in {clip(dumps(found), 80)}')
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def parse_json(text: str, path: Path, line: int | None = None) -> Any:
+    """`text` is the whole file, or else its `line`."""
+    # Logs that cut an emoji in half hold a lone surrogate, which no UTF-8 file or request can.
+    if _SURROGATE.search(text):
+        text = _ESCAPE.sub(lambda match: match[1] or r"\ufffd", text)
     try:
-        return jiter.from_json(text.encode(), catch_duplicate_keys=True)
+        value = _DECODER.decode(text)
+        if text.count("[") + text.count("{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
+            raise RecursionError
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+        raise UsageError(f"{path}:{line or error.lineno}: {cause}; correct it") from None
     except ValueError as error:
-        cause, _, place = str(error).rpartition(" at line ")
-    line, _, column = place.partition(" column ")
-    where = f"{path}:{first_line + int(line) - 1}"
-    if "recursion" in cause:
-        raise too_deep(where)
-    if "duplicate key" in cause:
-        raise UsageError(f"{where}: {cause.removeprefix('Detected ')}; remove one")
-    # Logs that cut an emoji in half hold a lone surrogate, which JSON allows and jiter does not.
-    if (mended := _ESCAPE.sub(lambda match: match[1] or r"\ufffd", text)) != text:
-        return parse_json(mended, path, first_line)
-    raise UsageError(f"{where}: not valid JSON at column {column}: {cause}; correct it")
+        raise UsageError(f"{path}{f':{line}' if line else ''}: {error}; correct it") from None
+    except RecursionError:
+        raise too_deep(f"{path}:{line}" if line else path) from None
+    return value
 
 
-def holds_lines(path: Path) -> bool:
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [each for each in level if type(each) in (dict, list)]:
+        level = [v for each in level for v in (each.values() if type(each) is dict else each)]
+        depth += 1
+    return depth
+
+
+def holds_lines(path: Path, encoding: str | None = None) -> bool:
     """Whether each line of the file is a value of its own."""
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         filled = filter(str.strip, iter(partial(file.readline, STREAM_ABOVE), ""))
         first = next(filled, "").strip()
         if path.suffix.lower() != ".json" and first != "{" and not first.startswith("["):
@@ -54,8 +76,8 @@ def holds_lines(path: Path) -> bool:
         return any(filled)
 
 
-def json_lines(path: Path) -> Iterator[tuple[Any, int]]:
-    with open_text(path) as file:
+def json_lines(path: Path, encoding: str | None) -> Iterator[tuple[Any, int]]:
+    with open_text(path, encoding) as file:
         for number, line in enumerate(lines_of(file, path), 1):
             # Files that were joined keep their byte-order marks.
             if text := line.lstrip("\ufeff").rstrip():
@@ -72,9 +94,9 @@ def item_lines(text: str, count: int) -> list[int]:
     return list(accumulate((piece.count("\n") + 1 for piece in pieces[:-1]), initial=start))[1:]
 
 
-def streamed_items(path: Path) -> Iterator[Any] | None:
+def streamed_items(path: Path, encoding: str | None) -> Iterator[Any] | None:
     """The items of a large array or OTLP document; None for a file that is to be read whole."""
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         start = _LIST_START.match(file.read(4096))
         if start and file.encoding == UTF8 and path.stat().st_size > STREAM_ABOVE:
             return _stream(path, start[1])

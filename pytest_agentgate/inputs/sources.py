@@ -17,7 +17,7 @@ RowReader = Callable[[Path], Iterable[Any] | None]
 
 
 def source_rows(
-    source: Any, base: Path, fields: FieldMap, reader: RowReader | None
+    source: Any, base: Path, fields: FieldMap, reader: RowReader | None, encoding: str | None = None
 ) -> Iterator[Row]:
     if not _is_paths(source):
         if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
@@ -28,7 +28,10 @@ def source_rows(
         return
     for path in dataset_files(source, base):
         given = reader(path) if reader else None
-        rows = read_rows(path, fields.columns) if given is None else _numbered(given, str(path))
+        if given is None:
+            rows = read_rows(path, fields.columns, encoding)
+        else:
+            rows = _numbered(given, str(path))
         yield from _grouped(rows, fields)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.inputs.text_files import encoding_of, open_text
+from pytest_agentgate.inputs.text_files import open_text, table_encoding
 
 HEADER_WITHIN = 50
 _SEPARATORS = ",\t;|，"
@@ -35,9 +35,9 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_\-*:\u200b\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def table_layout(path: Path, expected: Iterable[str]) -> TableLayout:
+def table_layout(path: Path, expected: Iterable[str], encoding: str | None = None) -> TableLayout:
     """The layout of a CSV or TSV file, given the column names that it may have."""
-    encoding = encoding_of(path, code_pages=True)
+    encoding = encoding or table_encoding(path)
     with open_text(path, encoding, newline="") as file:
         head = file.read(_HEAD)
     names = list(expected)

@@ -19,8 +19,8 @@ Columns = Mapping[str, str]
 _TEXT_FIELDS = frozenset({"id", "input", "output", "chosen", "rejected", "tags", "skip", "xfail"})
 
 
-def csv_rows(path: Path, columns: Columns) -> Iterator[Row]:
-    layout = table_layout(path, columns)
+def csv_rows(path: Path, columns: Columns, encoding: str | None) -> Iterator[Row]:
+    layout = table_layout(path, columns, encoding)
     # The default is too small for a transcript in a cell. It is one setting for the process.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     padded = len(layout.columns) > 1 and all(name[:1] in " " for name in layout.columns[1:])

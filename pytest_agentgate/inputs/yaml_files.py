@@ -44,9 +44,9 @@ class _Open:
     merged: tuple[Any, ...] = ()
 
 
-def yaml_documents(path: Path) -> Iterator[Document]:
+def yaml_documents(path: Path, encoding: str | None = None) -> Iterator[Document]:
     """Each document of the file that holds something."""
-    text = read_text(path)
+    text = read_text(path, encoding)
     try:
         yield from _documents(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), path)
     except yaml.MarkedYAMLError as error:

@@ -30,7 +30,8 @@ def stored_cases(spec: DatasetSpec, base: Path) -> Iterator[Case]:
 
     def spans() -> Iterator[Row]:
         for path in files:
-            rows = read_rows(path) if path.suffix.lower() in JSON_SUFFIXES else iter(())
+            is_json = path.suffix.lower() in JSON_SUFFIXES
+            rows = read_rows(path, encoding=spec.encoding) if is_json else iter(())
             if (first := next(rows, None)) and is_spans(first.data):
                 yield first._replace(file=source_name(spec.source))
                 yield from rows

@@ -344,3 +344,20 @@ def test_a_damaged_file_loads_or_is_refused_by_name(
         assert name in str(error)
     else:
         assert all(case.id and case.weight > 0 for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.csv", "input\n訂單\n"), ("a.yaml", "- input: 訂單"), ("a.jsonl", '{"input": "訂單"}')],
+)
+def test_a_dataset_can_state_its_encoding(tmp_path, name, text):
+    def stated(encoding):
+        spec = DatasetSpec.parse({"source": name, "encoding": encoding}, "dataset")
+        return [case.input for case in load_cases(spec, tmp_path)]
+
+    (tmp_path / name).write_bytes(text.encode("big5"))
+    assert stated("Big5") == ["訂單"]
+    with pytest.raises(UsageError, match=r":\d: this is not UTF-8 text"):
+        stated("utf8")
+    with pytest.raises(UsageError, match="'hex' is no text encoding"):
+        stated("hex")

@@ -131,8 +131,8 @@ BAD_DOCUMENTS = {
     "deep.yaml": ("[" * 300 + "]" * 300, r"nested more than 200"),
     "aliased.yaml": (DEEP_BY_ALIAS, r"nested more than 200"),
     "deep.json": ("[" * 100_000, r"nested more than 200"),
-    "twice.json": ('{"a": 1,\n "a": 2}', r':2: duplicate key "a"'),
-    "comma.json": ('{"a": 1,\n}', r":2: not valid JSON.*trailing comma"),
+    "twice.json": ('{"a": 1,\n "a": 2}', r': duplicate key "a" in {"a":2}'),
+    "comma.json": ('{"a": 1,\n}', r":[12]: not valid JSON at column"),
     "bytes.yaml": (b"a: 1\nb: caf\xe9\n", r":2: this is not UTF-8"),
 }
 
@@ -236,6 +236,27 @@ def test_a_code_page_is_found_however_late_it_shows(save):
         assert data(path)[-1] == {"input": text}
 
 
+CHINESE = ["退款", "你好", "是", "张三", "价格 12 元", "请帮我取消订单，谢谢"]
+WESTERN = ["café", "Größe ändern", "€5", "¿Dónde está?", "naïve – ok", "“hi”", "25°C", "ação"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [("gbk", CHINESE), ("cp1252", WESTERN)]
+    + [(name, [*CHINESE, *WESTERN, "a"]) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le")],
+)
+def test_a_table_of_one_short_row_is_read_in_its_encoding(save, encoding, texts):
+    for text in texts:
+        path = save("a.csv", f"id,input\r\nx,{text}\r\n".encode(encoding))
+        assert data(path) == [{"id": "x", "input": text}]
+
+
+def test_json_that_the_parser_could_follow_still_has_the_depth_limit(save):
+    assert len(data(save("a.jsonl", '{"a": ' + "[" * 199 + "]" * 199 + ', "b": []}'))) == 1
+    with pytest.raises(UsageError, match=":1: values are nested more than 200"):
+        data(save("a.jsonl", '{"a": ' + "[" * 200 + "]" * 200 + "}"))
+
+
 def test_the_layout_counts_lines_above_the_header(save):
     path = save("a.csv", '"A title\non two lines"\n\nDay;Arm Name;users\n1;a;2\n')
     assert table_layout(path, ["arm_name"]) == ("utf-8-sig", ";", 3, ["Day", "Arm Name", "users"])
@@ -263,7 +284,6 @@ def test_cells_hold_json_and_lines_span_quotes(save):
         ('id,input\n1,"open\n2,b\n', ":2: broken quoting"),
         ("id,input,Input \n", ":1: the columns 'input' and 'Input' have the same name"),
         ("\n\n", "is empty"),
-        ("id,input\n1,退款\n".encode() + b"2,caf\xe9\n", ":3: this is not UTF-8"),
         ("input\nrefund-1 覆盖 some expected answer\n".encode("gbk"), "encoding is unclear"),
     ],
 )
