@@ -1,6 +1,8 @@
 """Scripted turns and the simulated user, through real runs."""
 
+import asyncio
 import inspect
+import time
 
 import pytest
 from fake_judge import error
@@ -99,25 +101,56 @@ def test_per_case_keeps_to_one_thread_and_can_ask_for_the_history(project):
 
 def test_per_case_faults_are_errors_and_still_clean_up(project):
     agent = """
-    import time
+    from pathlib import Path
+    @per_case
+    def answer(case):
+        try:
+            yield lambda message: 1 / (message != "raise")
+            assert case.id != "exit", "clean-up broke"
+        finally:
+            Path(__file__).with_name(case.id).touch()
+    """
+    rows = [{"id": name, "turns": ["a", name]} for name in ("raise", "exit", "fine")]
+    gated = gate(project, agent, rows)
+    assert gated.decisions == {"raise": "error", "exit": "error", "fine": "pass"}
+    assert "ZeroDivisionError" in gated.text
+    assert "clean-up broke" in gated.text
+    assert (project.path / "raise").exists()
+
+
+def test_a_per_case_turn_that_hangs_is_an_error(project):
+    agent = """
+    import threading
+    run_is_over = threading.Event()
+    @pytest.fixture(scope="session", autouse=True)
+    def release_the_thread():
+        yield
+        run_is_over.set()
+    @per_case
+    def answer(case):
+        yield lambda message: message == "a" or run_is_over.wait()
+    """
+    gated = gate(project, agent, TWO_TURNS, "--gate-agent-timeout=0.2")
+    assert gated.case["decision"] == "error"
+    assert "no answer within 0.2 s" in gated.text
+
+
+@pytest.mark.parametrize(("seconds", "decision"), [(400, "pass"), (1200, "error")])
+def test_each_per_case_turn_has_the_whole_deadline(project, monkeypatch, seconds, decision):
+    # Event loops read a simulated clock, which each turn moves on.
+    monkeypatch.setattr(asyncio.BaseEventLoop, "skipped", 0, raising=False)
+    monkeypatch.setattr(asyncio.BaseEventLoop, "time", lambda loop: time.monotonic() + loop.skipped)
+    agent = f"""
+    import asyncio
     @per_case
     def answer(case):
         def reply(message):
-            time.sleep({"hang": 30, "slow": 0.3}.get(message, 0))
-            return 1 / (message != "raise")
-        try:
-            yield reply
-            assert case.id != "exit", "clean-up broke"
-        finally:
-            open(case.id, "w").close()
+            asyncio.BaseEventLoop.skipped += {seconds}
+            return "done"
+        yield reply
     """
-    rows = [{"id": name, "turns": ["a", name]} for name in ("hang", "raise", "exit")]
-    rows.append({"id": "slow", "turns": ["slow"] * 4})
-    gated = gate(project, agent, rows, "--gate-agent-timeout=1")
-    assert gated.decisions == {"hang": "error", "raise": "error", "exit": "error", "slow": "pass"}
-    for cause in ("no answer within 1 s", "ZeroDivisionError", "clean-up broke"):
-        assert cause in gated.text
-    assert (project.path / "raise").exists()
+    gated = gate(project, agent, [{"turns": ["a"] * 4}], "--gate-agent-timeout=1000")
+    assert gated.case["decision"] == decision
 
 
 def until_third_message(request):

@@ -99,11 +99,13 @@ def test_calls_and_documents_keep_their_order_and_their_values(project):
     [
         """
         import asyncio
+        both = [asyncio.Barrier(2) for _ in range(64)]
         @tool
-        async def look(key):
-            await asyncio.sleep(0.02)
+        async def look(key, wait=False):
+            if wait:
+                await both[key].wait()
         async def answer(n):
-            await asyncio.gather(look(n), look(n))
+            await asyncio.gather(look(n, True), look(n, True))
             await look(n)
             return "done"
         """,
@@ -114,7 +116,8 @@ def test_calls_and_documents_keep_their_order_and_their_values(project):
         both = [threading.Barrier(2) for _ in range(64)]
         @tool
         def look(key, wait=False):
-            wait and both[key].wait(20)
+            if wait:
+                both[key].wait(20)
         def answer(n):
             list(pool.map(look, [n, n], [True, True]))
             look(n)
