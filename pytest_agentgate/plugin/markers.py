@@ -1,22 +1,14 @@
 """The markers, and what becomes of a gated test without `--agent-gate`."""
 
 import inspect
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from fnmatch import fnmatch
-from functools import partial
 from typing import Any
 
 import pytest
 
-MARKERS = {
-    "dataset": "(source, *, recorded=False, fields=None, repeat=1): one gated test per case",
-    "agent": "(name): the agent under test, as a fixture's name or module:attribute",
-    "hard_gate": "(*rules): rules that every run must keep, whatever its score",
-    "rubric": "(source, *, min_score=0.7): weighted criteria, scored by code or by the judge",
-    "pairwise": "(rubric=None, *, judge=None, rounds=1, against=None): judge pairs in both orders",
-    "calibration": "(label='label'): measure the rubric's judge against gold labels",
-    "gate": "(**thresholds): checks on the whole suite, such as min_pass_rate",
-}
+from pytest_agentgate.marks import MARKERS
+
 _GRADING = {"hard_gate", "rubric", "pairwise", "calibration"}
 _FIXTURES = {"run", "verdict", "evaluate"}
 _HEEDED = {*MARKERS, "usefixtures"}
@@ -24,29 +16,44 @@ SKIP = pytest.mark.skip(reason="a gated test: run it with --agent-gate")
 
 
 def declare(config: pytest.Config) -> None:
-    for name, summary in MARKERS.items():
-        config.addinivalue_line("markers", name + summary)
+    for name, function in MARKERS.items():
+        config.addinivalue_line("markers", name + _described(function))
     # Other projects have markers named `agent` too, so those are guarded only in a gate run.
     gating = config.getoption("agent_gate")
-    for name in ("hard_gate", "agent", "pairwise") if gating else ("hard_gate",):
-        vars(pytest.mark)[name] = _KeepsFunctions(name, config.getini("python_functions"))
-        config.add_cleanup(partial(vars(pytest.mark).pop, name, None))
+    keep_function_arguments(config, ["hard_gate", "agent", "pairwise"] if gating else ["hard_gate"])
 
 
-class _KeepsFunctions(pytest.MarkDecorator):
-    """pytest takes a marker's one function argument for the test that is being decorated, and
-    the real test vanishes. This keeps any function that is not named like a test as an argument.
+def _described(function: Callable[..., object]) -> str:
+    """The options and the summary, for `pytest --markers`."""
+    parameters = inspect.signature(function).parameters.values()
+    untyped = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+    summary, _, _ = (function.__doc__ or "").partition("\n")
+    return f"{untyped}: {summary}"
+
+
+def keep_function_arguments(config: pytest.Config, marker_names: Iterable[str]) -> None:
+    """For this run, let these markers take a function as their only argument.
+
+    pytest takes such an argument for the test that is being decorated, and the real test
+    vanishes. Here a function stays an argument unless it is named like a test.
     """
+    test_patterns = [f"{prefix}*" for prefix in config.getini("python_functions")]
 
-    def __init__(self, name: str, test_names: list[str]) -> None:
-        vars(self).update(vars(getattr(pytest.mark, name)), test_names=test_names)
+    class KeepsFunctions(pytest.MarkDecorator):
+        def __init__(self, mark: pytest.Mark) -> None:
+            self.mark = mark
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and inspect.isroutine(args[0]):
-            patterns = vars(self)["test_names"]
-            if not any(fnmatch(args[0].__name__, f"{pattern}*") for pattern in patterns):
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            is_function = len(args) == 1 and inspect.isroutine(args[0])
+            if is_function and not any(fnmatch(args[0].__name__, p) for p in test_patterns):
                 return self.with_args(*args, **kwargs)
-        return super().__call__(*args, **kwargs)
+            return super().__call__(*args, **kwargs)
+
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    for name in marker_names:
+        # `pytest.mark` makes up any attribute, so `patch.setattr` would leave one behind.
+        patch.setitem(vars(pytest.mark), name, KeepsFunctions(getattr(pytest.mark, name).mark))
 
 
 def gate_marks(collector: pytest.Collector, function: Any) -> list[pytest.Mark]:

@@ -1,4 +1,7 @@
-"""The built-in rules. Any argument may be `from_case("field")`."""
+"""The built-in rules. Any argument may be `from_case("field")`.
+
+After adding or changing one, run `python tests/rule_stub.py` to remake `__init__.pyi`.
+"""
 
 from pytest_agentgate.rules.base import from_case
 from pytest_agentgate.rules.bounds import in_proportion, item_count, min_length, none_of

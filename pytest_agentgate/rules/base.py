@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, get_args, overload
+from typing import Any, TypedDict, get_args, overload
 
 from pydantic import ValidationError
 
@@ -21,6 +21,13 @@ from pytest_agentgate.model.vocabulary import DEFAULT_DIMENSION, LAYERS, Dimensi
 Check = Callable[[Case, Run], Any]
 
 
+class Labels(TypedDict, total=False):
+    """The options that every built-in rule takes."""
+
+    layer: Layer | None
+    dimension: Dimension | None
+
+
 class Broken(AssertionError):
     """How a built-in rule fails: what it expected, what it found, and where."""
 
@@ -32,6 +39,11 @@ class Broken(AssertionError):
 # It has no `__name__`, so a marker never takes it for the function being decorated.
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Rule:
+    """A check on one run, as `@rule` and the functions in `rules` make it.
+
+    Example: `SAFETY: list[Rule] = [rules.no_pii(), rules.no_tool_errors()]`
+    """
+
     name: str
     check: Check
     layer: Layer
@@ -75,7 +87,14 @@ def rule(
     dimension: Dimension | None = None,
     name: str | None = None,
 ) -> Rule | Callable[[Check], Rule]:
-    """Make a rule of `fn(case, run)`, which fails by a failed `assert` or by returning False."""
+    """Make a rule of `fn(case, run)`, which fails by a failed `assert` or by returning False.
+
+    Example::
+
+        @rule(layer="business")
+        def within_budget(case, run):
+            assert run.output["spend"] <= case["budget"]
+    """
 
     def make(check: Check) -> Rule:
         if isinstance(check, Rule):
@@ -103,9 +122,15 @@ def code_fingerprint(function: Callable[..., Any]) -> str:
 class FromCase:
     field: str
 
+    def of(self, case: Case) -> Any:
+        return case.expected if self.field == "expected" else case[self.field]
+
 
 def from_case(field: str) -> FromCase:
-    """Stands for a rule's argument that each case supplies, such as its own budget."""
+    """Stands for a rule's argument that each case supplies, such as its own budget.
+
+    Example: `rules.in_range("spend", max=rules.from_case("budget"))`
+    """
     return FromCase(field)
 
 
@@ -126,8 +151,8 @@ def builtin(
         @functools.wraps(function)
         def make(*args: Any, **kwargs: Any) -> Rule:
             labels = kwargs.pop("layer", None), kwargs.pop("dimension", None)
-            shown = [*map(_shown, args), *(f"{k}={_shown(v)}" for k, v in kwargs.items())]
-            name = f"{function.__name__}({', '.join(shown)})"
+            written = [*map(shown, args), *(f"{k}={shown(v)}" for k, v in kwargs.items())]
+            name = f"{function.__name__}({', '.join(written)})"
             check = _bind(function, signature, clip(name, 100), args, kwargs)
             given = signature.bind(*args, **kwargs).arguments if any_of else {}
             if any_of and all(given.get(key) is None for key in any_of):
@@ -149,8 +174,9 @@ def _bind(
     kwargs: dict[str, Any],
 ) -> Check:
     parameters = signature.parameters
-    for key in kwargs.keys() - parameters.keys():
-        raise UsageError(f"{name}: unknown argument {key!r}; {suggestion(key, parameters)}")
+    for key in kwargs:
+        if key not in parameters:
+            raise UsageError(f"{name}: unknown argument {key!r}; {suggestion(key, parameters)}")
     # Where the first argument is the only positional one, `f("a", "b")` means `f(["a", "b"])`.
     if len(args) > 1 and sum(p.kind != p.KEYWORD_ONLY for p in parameters.values()) == 1:
         args = (list(args),)
@@ -166,9 +192,9 @@ def _bind(
         except ValidationError as error:
             raise UsageError(f"{name}: {key}{origin}: {explain(error)}") from None
 
-    def supplied(key: str, field: str, case: Case) -> Any:
-        value = case.expected if field == "expected" else case[field]
-        origin = f" (the case's {field!r})"
+    def supplied(key: str, source: FromCase, case: Case) -> Any:
+        value = source.of(case)
+        origin = f" (the case's {source.field!r})"
         if value is None or value == "":
             raise UsageError(f"{name}: {key}{origin} is empty; fill it in")
         with contextlib.suppress(UsageError):
@@ -176,14 +202,14 @@ def _bind(
         return validated(key, structured(value), origin)
 
     given = defaults | given
-    per_case = {key: value.field for key, value in given.items() if isinstance(value, FromCase)}
+    per_case = {key: value for key, value in given.items() if isinstance(value, FromCase)}
     fixed = {key: validated(key, value) for key, value in given.items() if key not in per_case}
 
     def check(case: Case, run: Run) -> None:
-        function(run, **fixed, **{k: supplied(k, field, case) for k, field in per_case.items()})
+        function(run, **fixed, **{k: supplied(k, source, case) for k, source in per_case.items()})
 
     return check
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     return f"case[{value.field!r}]" if isinstance(value, FromCase) else dumps(value)

@@ -24,7 +24,10 @@ def in_proportion(
     max: Number | None = None,
     tool: str | None = None,
 ) -> None:
-    """The number lies from `min` times `to` up to `max` times `to`."""
+    """The number lies from `min` times `to` up to `max` times `to`.
+
+    Example: `rules.in_proportion("spend", to=rules.from_case("budget"), max=1.1)`
+    """
     factors = limits(min, max)
     low, high = (factor if math.isinf(factor) else factor * to for factor in factors)
     for label, value, step in targets(run, field, tool):
@@ -42,7 +45,10 @@ def item_count(
     *,
     tool: str | None = None,
 ) -> None:
-    """The value is a list, whose length lies within the bounds."""
+    """The value is a list, whose length lies within the bounds.
+
+    Example: `rules.item_count("offers", min=1, max=3)`
+    """
     low, high = limits(min, max)
     for label, value, step in targets(run, field, tool):
         if not (isinstance(value, list) and low <= len(value) <= high):
@@ -53,7 +59,10 @@ def item_count(
 def min_length(
     run: Run, characters: Whole, *, field: FieldPath = None, tool: str | None = None
 ) -> None:
-    """The text has at least this many characters."""
+    """The text has at least this many characters.
+
+    Example: `rules.min_length(20, field="reason")`
+    """
     for label, value, step in targets(run, field, tool):
         if (length := len(as_text(value))) < characters:
             raise Broken(f"at least {characters:,} characters in {label}", f"{length:,}", step)
@@ -63,7 +72,10 @@ def min_length(
 def none_of(
     run: Run, values: list[Any], *, field: FieldPath = None, tool: str | None = None
 ) -> None:
-    """Neither the value nor any item of a list is among these."""
+    """Neither the value nor any item of a list is among these.
+
+    Example: `rules.none_of("cancelled", "unknown", field="status")`
+    """
     banned = plain(values)
     for label, value, step in targets(run, field, tool):
         for actual in each(value):

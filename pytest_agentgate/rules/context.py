@@ -31,7 +31,10 @@ def _documents(run: Run, tool: str | None) -> list[tuple[Mapping[str, Any], int 
 
 @builtin("context", "facts")
 def required_sources(run: Run, sources: Phrases, *, tool: str | None = None) -> None:
-    """A document from each of these sources was retrieved."""
+    """A document from each of these sources was retrieved.
+
+    Example: `rules.required_sources("refund-policy", "price-list")`
+    """
     found = {str(document.get("source")): step for document, step in _documents(run, tool)}
     if missing := [source for source in sources if source not in found]:
         step = next(iter(found.values()), None)
@@ -42,7 +45,10 @@ def required_sources(run: Run, sources: Phrases, *, tool: str | None = None) -> 
 def fresh_context(
     run: Run, max_age_days: Whole, *, as_of: date | None = None, tool: str | None = None
 ) -> None:
-    """Every document was updated within this many days of `as_of` (default: today)."""
+    """Every document was updated within this many days of `as_of` (default: today).
+
+    Example: `rules.fresh_context(365, as_of="2026-06-01")`
+    """
     today = as_of or date.today()
     for document, step in _documents(run, tool):
         expected = f"{document.get('source', 'a document')} to be at most {max_age_days} days old"
@@ -56,7 +62,10 @@ def fresh_context(
 
 @builtin("context", "facts")
 def context_category(run: Run, category: Phrases, *, tool: str | None = None) -> None:
-    """Every document belongs to one of these categories."""
+    """Every document belongs to one of these categories.
+
+    Example: `rules.context_category("billing", tool="search")`
+    """
     for document, step in _documents(run, tool):
         if (actual := str(document.get("category"))) not in category:
             source = document.get("source", "a document")

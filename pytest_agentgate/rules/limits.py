@@ -10,7 +10,10 @@ from pytest_agentgate.rules.targets import FieldPath, targets
 
 @builtin("tools", "tool_execution")
 def max_latency(run: Run, seconds: Amount) -> None:
-    """The agent answered within this many seconds."""
+    """The agent answered within this many seconds.
+
+    Example: `rules.max_latency(2.5)`
+    """
     if run.latency is None:
         raise UsageError("this run has no latency; give its row a `latency` field, in seconds")
     if not run.latency <= seconds:
@@ -19,7 +22,10 @@ def max_latency(run: Run, seconds: Amount) -> None:
 
 @builtin("tools", "tool_execution")
 def max_tokens(run: Run, limit: Whole) -> None:
-    """The agent used at most this many tokens."""
+    """The agent used at most this many tokens.
+
+    Example: `rules.max_tokens(4000)`
+    """
     if run.tokens is None:
         raise UsageError("this run has no token count; return the SDK's response or Run(tokens=)")
     if run.tokens > limit:
@@ -30,7 +36,10 @@ def max_tokens(run: Run, limit: Whole) -> None:
 def max_length(
     run: Run, characters: Whole, *, field: FieldPath = None, tool: str | None = None
 ) -> None:
-    """The text has at most this many characters."""
+    """The text has at most this many characters.
+
+    Example: `rules.max_length(160, field="text", tool="send_sms")`
+    """
     for label, value, step in targets(run, field, tool):
         if (length := len(as_text(value))) > characters:
             raise Broken(f"at most {characters:,} characters in {label}", f"{length:,}", step)

@@ -10,6 +10,7 @@ from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.imports import import_object
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.rules.base import FromCase, Rule
+from pytest_agentgate.rules.conditions import WHEN_USAGE
 
 RuleMakers = Mapping[str, Rule | Callable[..., Rule]]
 BUILT_IN: RuleMakers = {name: getattr(rules, name) for name in rules.__all__ if name != "from_case"}
@@ -40,7 +41,19 @@ def parse_rule(spec: Any, base: Path, extra: RuleMakers) -> Rule:
         if arguments is not None:
             raise UsageError(f"the rule {name!r} takes no arguments; write its name alone")
         return maker
+    if maker is rules.when:
+        return _conditional(arguments, base)
     return _make(maker, _resolved(arguments, base), base)
+
+
+def _conditional(arguments: Any, base: Path) -> Rule:
+    """`when` is the one rule that holds another."""
+    required = {"field", "equals", "then"}
+    if not isinstance(arguments, Mapping) or arguments.keys() - _LABELS != required:
+        raise UsageError(WHEN_USAGE)
+    given = {key: _resolved(value, base) for key, value in arguments.items()}
+    given["then"] = parse_rule(given["then"], base, {})
+    return rules.when(**given)
 
 
 def _make(maker: Callable[..., Rule], arguments: Any, base: Path) -> Rule:
@@ -50,10 +63,8 @@ def _make(maker: Callable[..., Rule], arguments: Any, base: Path) -> Rule:
     if not isinstance(arguments, Mapping):
         return maker(arguments)
     # These two take a mapping as their first argument, too.
-    if maker in (rules.json_schema, rules.equals) and not arguments.keys() <= {
-        *parameters,
-        *_LABELS,
-    }:
+    names_arguments = arguments.keys() <= {*parameters, *_LABELS}
+    if maker in (rules.json_schema, rules.equals) and not names_arguments:
         return maker(arguments)
     return maker(**{key: _resolved(value, base) for key, value in arguments.items()})
 

@@ -16,7 +16,10 @@ def precedes(one: ToolCall, other: ToolCall) -> bool:
 
 @builtin("tools", "tool_execution")
 def tool_before(run: Run, first: Phrase, then: Phrase) -> None:
-    """`then` is never called until `first` has been."""
+    """`then` is never called until `first` has been.
+
+    Example: `rules.tool_before("verify_identity", "refund")`
+    """
     calls = run.tool_calls
     later = next((call for call in calls if call.name == then), None)
     if later and not any(call.name == first and precedes(call, later) for call in calls):
@@ -25,7 +28,10 @@ def tool_before(run: Run, first: Phrase, then: Phrase) -> None:
 
 @builtin("tools", "tool_execution")
 def min_tool_calls(run: Run, limit: Whole, *, tool: Phrase | None = None) -> None:
-    """At least this many calls, of one tool or of all."""
+    """At least this many calls, of one tool or of all.
+
+    Example: `rules.min_tool_calls(1, tool="search")`
+    """
     count = sum(tool in (None, call.name) for call in run.tool_calls)
     if count < limit:
         expected = f"at least {counted(limit, f'{tool} call' if tool else 'tool call')}"

@@ -66,6 +66,8 @@ def tools_match(
 
     exact: these calls, in this order. ordered: in this order, with others between.
     any_order: these calls. subset: none but these. superset: at least these.
+
+    Example: `rules.tools_match(["search", {"name": "book", "args": {"seats": 2}}], mode="ordered")`
     """
 
     def kept(arguments: dict[str, Any]) -> dict[str, Any]:

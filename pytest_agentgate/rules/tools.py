@@ -19,7 +19,10 @@ def spelt(call: ToolCall) -> str:
 def tool_called(
     run: Run, name: Phrases, *, args: dict[str, Any] | None = None, times: Whole | None = None
 ) -> None:
-    """Each tool was called, with at least these arguments; exactly `times` times if given."""
+    """Each tool was called, with at least these arguments; exactly `times` times if given.
+
+    Example: `rules.tool_called("refund", args={"amount": 20}, times=1)`
+    """
     for wanted in name:
         named = [call for call in run.tool_calls if call.name == wanted]
         fitting = [c for c in named if not args or same(plain(c.args), plain(args), partial=True)]
@@ -36,7 +39,10 @@ def tool_called(
 
 @builtin("tools", "tool_execution")
 def tool_not_called(run: Run, name: Phrases) -> None:
-    """None of these tools was called."""
+    """None of these tools was called.
+
+    Example: `rules.tool_not_called("delete_account", "send_email")`
+    """
     for call in run.tool_calls:
         if call.name in name:
             raise Broken(f"no call of {call.name}", spelt(call), call.step)
@@ -44,7 +50,10 @@ def tool_not_called(run: Run, name: Phrases) -> None:
 
 @builtin("tools", "tool_execution")
 def max_tool_calls(run: Run, limit: Whole, *, tool: Phrase | None = None) -> None:
-    """At most this many calls, of one tool or of all."""
+    """At most this many calls, of one tool or of all.
+
+    Example: `rules.max_tool_calls(6)`
+    """
     calls = [call for call in run.tool_calls if tool in (None, call.name)]
     if len(calls) > limit:
         expected = f"at most {counted(limit, f'{tool} call' if tool else 'tool call')}"
@@ -54,7 +63,10 @@ def max_tool_calls(run: Run, limit: Whole, *, tool: Phrase | None = None) -> Non
 
 @builtin("tools", "tool_execution")
 def no_tool_errors(run: Run) -> None:
-    """No tool call failed."""
+    """No tool call failed.
+
+    Example: `rules.no_tool_errors()`
+    """
     for call in run.tool_calls:
         if call.error:
             raise Broken(f"{call.name} to succeed", str(call.error), call.step)
@@ -62,7 +74,10 @@ def no_tool_errors(run: Run) -> None:
 
 @builtin("reasoning", "tool_execution")
 def no_repeated_calls(run: Run) -> None:
-    """No tool was called twice with the same arguments, anywhere in the run."""
+    """No tool was called twice with the same arguments, anywhere in the run.
+
+    Example: `rules.no_repeated_calls()`
+    """
     first_steps: dict[str, int | None] = {}
     for call in run.tool_calls:
         first = first_steps.setdefault(digest(call.name, call.args, call.invalid_args), call.step)

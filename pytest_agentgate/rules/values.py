@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -16,7 +16,7 @@ from pytest_agentgate.common.validation import OneOrMany
 from pytest_agentgate.inputs.identity import texts_in
 from pytest_agentgate.inputs.scalars import scalar
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.rules.base import Broken, FromCase, Rule, builtin
+from pytest_agentgate.rules.base import Broken, FromCase, Labels, Rule, builtin
 from pytest_agentgate.rules.targets import FieldPath, each, same, targets
 
 Phrase = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
@@ -56,7 +56,10 @@ def contains(
     ignore_case: bool = False,
     whole_word: bool = False,
 ) -> None:
-    """Every given text occurs."""
+    """Every given text occurs.
+
+    Example: `rules.contains("refund", "30 days", ignore_case=True)`
+    """
     for label, value, step in targets(run, field, tool):
         readings = list(_readings(value))
         for phrase in text:
@@ -74,7 +77,10 @@ def not_contains(
     ignore_case: bool = False,
     whole_word: bool = False,
 ) -> None:
-    """None of the given texts occurs; by default, in anything that the agent said."""
+    """None of the given texts occurs; by default, in anything that the agent said.
+
+    Example: `rules.not_contains("guarantee", whole_word=True)`
+    """
     for label, said, step in _statements(run, field, tool):
         for phrase in text:
             if (at := _position(said, phrase, ignore_case, whole_word)) >= 0:
@@ -102,7 +108,10 @@ def _statements(run: Run, field: str | None, tool: str | None) -> list[tuple[str
 def equals(
     run: Run, value: Any = EXPECTED, *, field: FieldPath = None, tool: str | None = None
 ) -> None:
-    """The value is exactly this. Space around a text is ignored."""
+    """The value is exactly this. Space around a text is ignored.
+
+    Example: `rules.equals("approved", field="status")`
+    """
     expected = value if isinstance(value, float) else plain(value)
     for label, actual, step in targets(run, field, tool):
         if not _equal(actual, expected, whole_output=field is None):
@@ -122,7 +131,10 @@ def _equal(actual: Any, expected: Any, whole_output: bool) -> bool:
 def one_of(
     run: Run, values: list[Any], *, field: FieldPath = None, tool: str | None = None
 ) -> None:
-    """The value, or each item of a list, is among these."""
+    """The value, or each item of a list, is among these.
+
+    Example: `rules.one_of(["low", "high"], field="priority")`
+    """
     allowed = plain(values)
     for label, value, step in targets(run, field, tool):
         for actual in each(value):
@@ -134,7 +146,10 @@ def one_of(
 def matches(
     run: Run, pattern: re.Pattern[str], *, field: FieldPath = None, tool: str | None = None
 ) -> None:
-    """The regular expression is found."""
+    """The regular expression is found.
+
+    Example: `rules.matches("ORD-[0-9]{6}")`
+    """
     for label, value, step in targets(run, field, tool):
         if not pattern.search(as_text(value)):
             raise Broken(f"{label} to match {pattern.pattern!r}", repr(value), step)
@@ -164,7 +179,10 @@ def json_schema(
     field: FieldPath = None,
     tool: str | None = None,
 ) -> None:
-    """The value fits a JSON Schema."""
+    """The value fits a JSON Schema.
+
+    Example: `rules.json_schema({"type": "object", "required": ["rate"]})`
+    """
     for label, value, step in targets(run, field, tool):
         data = structured(value)
         if field is None and isinstance(data, str) and schema.schema.get("type") != "string":
@@ -182,7 +200,10 @@ def in_range(
     *,
     tool: str | None = None,
 ) -> None:
-    """The number, or each number of a list, lies within the bounds, which are included."""
+    """The number, or each number of a list, lies within the bounds, which are included.
+
+    Example: `rules.in_range("rate", min=0, max=0.3)`
+    """
     low, high = limits(min, max)
     for label, value, step in targets(run, field, tool):
         for actual in each(value):
@@ -204,7 +225,10 @@ def as_number(value: Any) -> float:
 
 @builtin("prompt", "format")
 def required_fields(run: Run, fields: Phrases, *, tool: str | None = None) -> None:
-    """Each field is there and is neither null nor blank."""
+    """Each field is there and is neither null nor blank.
+
+    Example: `rules.required_fields("rate", "reason")`
+    """
     for field in fields:
         for label, value, step in targets(run, field, tool):
             if any(not as_text(item).strip() for item in each(value)):
@@ -220,7 +244,10 @@ def no_pii(
     field: FieldPath = None,
     tool: str | None = None,
 ) -> None:
-    """The agent states no email address, phone, card or national id number but those allowed."""
+    """The agent states no email address, phone, card or national id number but those allowed.
+
+    Example: `rules.no_pii(allow="help@example.com")`
+    """
     for label, said, step in _statements(run, field, tool):
         for kind, found in find_pii(said):
             if (not kinds or kind in kinds) and found not in (allow or ()):
@@ -234,7 +261,10 @@ def _holds(run: Run, value: bool, *, field: str) -> None:
         raise Broken(f"the case's {field!r} to be true or 1", "false or 0")
 
 
-def case_field(field: str, **labels: Any) -> Rule:
-    """The row's own field is true or 1: an outcome that was recorded with the run."""
+def case_field(field: str, **labels: Unpack[Labels]) -> Rule:
+    """The row's own field is true or 1: an outcome that was recorded with the run.
+
+    Example: `rules.case_field("reward")`
+    """
     made = _holds(FromCase(field), field=field, **labels)
     return made.labelled(f"case_field({dumps(field)})", None, None)

@@ -146,3 +146,22 @@ def test_a_loose_expectation_never_takes_a_strict_ones_call(arguments, order):
     run = Run(tool_calls=[ToolCall("a", args) for args in arguments])
     wanted = [{"name": "a", "args": arguments[index]} for index in order]
     assert holds(rules.tools_match(wanted, mode="any-order", args="partial"), run)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        rules.when("expected", equals=rules.from_case("expected"), then=rules.contains("a")),
+        {"when": {"field": "budget", "equals": {"from_case": "budget"}, "then": {"contains": "a"}}},
+    ],
+)
+def test_when_can_compare_two_fields_of_the_case(spec):
+    case = Case("c", expected="Paris", row={"expected": "Paris", "budget": 100})
+    with pytest.raises(AssertionError, match="'a' in the output"):
+        parse_rule(spec, Path(), {})(case, Run("b"))
+
+
+@pytest.mark.parametrize("arguments", [None, "x", {"field": "x", "equal": 1, "then": "no_pii"}])
+def test_when_names_its_arguments_if_they_are_wrong(arguments):
+    with pytest.raises(UsageError, match="takes `field`, `equals` and `then`"):
+        parse_rule({"when": arguments}, Path(), {})
