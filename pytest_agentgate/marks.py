@@ -58,6 +58,7 @@ def dataset(
     min_passes: int | None = None,
     kind: Kind | None = None,
     split: Split | None = None,
+    encoding: str | None = None,
 ) -> None:
     """The cases, from files or rows; each becomes one gated test.
 
