@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, sqrt
+from math import acos, ceil, exp, log, pi, sqrt
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from pytest_agentgate.model.record import Estimate
 
 Floats = NDArray[np.float64]
 # One case: its risk weight, the baseline's trials, and the candidate's.
 PairedTrials = tuple[float, Sequence[float], Sequence[float]]
-_Z_INTERVAL = float(special.ndtri(0.975))
+_z_of = NormalDist().inv_cdf
+_Z_INTERVAL = _z_of(0.975)
 _POWER = 0.8
 # With no noise at all the test needs five lost cases; a drop of seven gives that 4 times in 5.
 _LOSSES_NEEDED = 7
@@ -47,11 +48,20 @@ class PairedSample:
 
     @property
     def p_value(self) -> float:
-        """Cases that did not change say nothing about the direction, so they add no freedom."""
-        changed = np.count_nonzero(self.changes)
+        """The sign test's mid-p, over the cases that changed; the others show no direction.
+
+        Changes of unequal size are read as the count of gains that lies as many standard errors
+        from an even split.
+        """
+        changed = int(np.count_nonzero(self.changes))
         if not changed:
             return 1.0
-        return float(special.stdtr(changed, self.changes.sum() / sqrt(self.null_variance)))
+        standard_errors = float(self.changes.sum()) / sqrt(self.null_variance)
+        gains = (changed + standard_errors * sqrt(changed)) / 2
+        chances = _chances_of_heads(changed)
+        mid_p = np.interp(gains, np.arange(changed + 1), chances.cumsum() - chances / 2)
+        # No result is rarer than that of every case getting worse.
+        return float(np.clip(mid_p, chances[0], 1))
 
     @property
     def change(self) -> Estimate:
@@ -63,7 +73,7 @@ class PairedSample:
         return Estimate(round(mean, 9), round(max(-1, low), 9), round(min(1, high), 9))
 
     def detectable_drop(self, alpha: float) -> float:
-        reach = float(special.ndtri(1 - alpha) + special.ndtri(_POWER)) * sqrt(self.null_variance)
+        reach = (_z_of(1 - alpha) + _z_of(_POWER)) * sqrt(self.null_variance)
         return min(1.0, max(reach, _LOSSES_NEEDED) / len(self.changes))
 
     def cases_needed(self, max_drop: float) -> int | None:
@@ -76,19 +86,27 @@ class PairedSample:
         return max(len(self.changes) + 1, ceil((noise + root) / (2 * margin**2)))
 
 
+def _chances_of_heads(tosses: int) -> Floats:
+    """Of 0, 1, ... `tosses` heads from a fair coin. Logarithms keep the products in range."""
+    heads = np.arange(1, tosses + 1)
+    log_ways = np.append(0, np.log((tosses - heads + 1) / heads).cumsum())
+    return np.exp(log_ways - tosses * log(2))
+
+
 def joint_p_values(first: PairedSample, second: PairedSample) -> tuple[float, float]:
     """Both p-values, adjusted for looking at two measures of the same cases.
 
-    Each becomes the chance that the lower of two correlated normals is as low. Where the
-    score is just the pass again, that costs nothing; where they are unrelated, it doubles.
+    Each becomes Hotelling's bound on the chance that the lower of two correlated normals is as
+    low. Where the score is just the pass again, that costs nothing; at most, it doubles.
     """
     scale = float(np.linalg.norm(first.changes) * np.linalg.norm(second.changes))
     if scale == 0:
         return first.p_value, second.p_value
-    correlation = min(1.0, max(-0.99, float(first.changes @ second.changes) / scale))
-    slope = sqrt((1 - correlation) / (1 + correlation))
+    angle = acos(np.clip(first.changes @ second.changes / scale, -1, 1))
 
     def adjusted(p: float) -> float:
-        return min(1.0, p + 2 * float(special.owens_t(float(special.ndtri(p)), slope)))
+        if not 0 < p < 1:
+            return p
+        return min(1.0, 2 * p, p + angle / (2 * pi) * exp(-(_z_of(p) ** 2) / 2))
 
     return adjusted(first.p_value), adjusted(second.p_value)
