@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from math import sqrt
+from math import exp
 from statistics import fmean
 
 from pytest_agentgate.common.storage import now
@@ -35,7 +35,7 @@ class Sample:
         run = verdict.run
         calls = run.tool_calls if run else []
         judged = [r for r in verdict.rubrics if any(c.judged for c in r.criteria)]
-        firmness = [r.evidence_coverage * (r.decision != "needs_review") for r in judged]
+        firmness = [0.0 if r.decision == "needs_review" else r.evidence_coverage for r in judged]
         if verdict.error and verdict.error.culprit == "judge":
             firmness = [0.0]
         return cls(
@@ -133,10 +133,14 @@ class Rolling:
                 self.firing.pop(name, None)
             if None in (limit, value) or figures.traces < min(spec.min_traces, spec.window):
                 continue
-            crossed = round(value - limit, 9) * (-1 if side == "min" else 1) > 0
-            crossed &= measure != "drift" or figures.drift_is_certain
-            what = measure.replace("_", " ") + f" of {figures.drift_of}" * (measure == "drift")
-            relation = "back within" if not crossed else "below" if side == "min" else "above"
+            excess = limit - value if side == "min" else value - limit
+            crossed = round(excess, 9) > 0
+            what = measure.replace("_", " ")
+            if measure == "drift":
+                crossed = crossed and figures.drift_is_certain
+                what = f"drift of {figures.drift_of}"
+            beyond = "below" if side == "min" else "above"
+            relation = beyond if crossed else "back within"
             message = f"{what} {value:.3g} is {relation} {limit:g}"
             if crossed:
                 self.crossed_at[name] = self.added
@@ -150,8 +154,6 @@ class Rolling:
 
 def _measure_drift(figures: Figures, before: Sequence[Sample], after: Sequence[Sample]) -> None:
     """The largest Kolmogorov-Smirnov distance among the traits and the use of each tool."""
-    from scipy.special import kolmogorov
-
     distances = {
         name: _distance([read(s) for s in before], [read(s) for s in after], slack)
         for name, (read, slack) in _TRAITS.items()
@@ -162,7 +164,8 @@ def _measure_drift(figures: Figures, before: Sequence[Sample], after: Sequence[S
     figures.drift_of = max(distances, key=distances.__getitem__)
     figures.drift = distances[figures.drift_of]
     size = len(before) * len(after) / (len(before) + len(after))
-    figures.drift_is_certain = bool(kolmogorov(figures.drift * sqrt(size)) < _CHANCE)
+    # Smirnov's bound on the chance of such a distance, which is tight this far in the tail.
+    figures.drift_is_certain = 2 * exp(-2 * size * figures.drift**2) < _CHANCE
 
 
 def _distance(one: list[float], other: list[float], slack: float) -> float:
