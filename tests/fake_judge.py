@@ -1,6 +1,8 @@
 """An OpenAI-compatible endpoint on loopback, whose replies each test scripts."""
 
 import json
+import os
+import socket
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -26,11 +28,27 @@ def error(status, message, **headers):
     )
 
 
+def stand_in_as_proxy(server, monkeypatch):
+    """Makes a loopback server the only proxy. No name is looked up, even if it is ignored."""
+
+    def look_up(host, *args, **options):
+        assert host in ("127.0.0.1", b"127.0.0.1"), f"{host} was not left to the proxy"
+        return real_look_up(host, *args, **options)
+
+    real_look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{server.server_port}")
+
+
 @dataclass
 class Request:
     body: dict
     headers: dict
     number: int
+    path: str
 
     @property
     def instructions(self):
@@ -111,7 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             headers = {name.lower(): value for name, value in self.headers.items()}
-            request = Request(body, headers, server.calls)
+            request = Request(body, headers, server.calls, self.path)
             server.requests.append(request)
             server.in_flight += 1
             server.peak = max(server.peak, server.in_flight)

@@ -1,6 +1,5 @@
 """An agent that is a model and a prompt behind an OpenAI-compatible chat endpoint."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -13,12 +12,11 @@ from pydantic import Field
 from pytest_agentgate.agents.base import AgentServices
 from pytest_agentgate.agents.remote import Remote, Send, excerpt
 from pytest_agentgate.agents.template import Values, with_environment
-from pytest_agentgate.agents.web import Request, check_url, connected
-from pytest_agentgate.common import secrets
+from pytest_agentgate.agents.web import connected
+from pytest_agentgate.common import http, secrets
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.validation import Amount, Count
 from pytest_agentgate.inputs.text_files import read_text
-from pytest_agentgate.judge.config import OPENAI_URL
 from pytest_agentgate.model.case import lookup
 
 
@@ -39,19 +37,16 @@ class ChatAgent(Remote):
         _ = self._opening
 
     @cached_property
-    def _opening(self) -> Request:
+    def _opening(self) -> http.Request:
         """The request as it is before the first message of a case."""
-        shared_url = (os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
-        url = with_environment(self.base_url or shared_url, "the agent's `base_url`").rstrip("/")
-        check_url(url, "the agent's `base_url`")
-        key = with_environment(self.api_key, "the agent's `api_key`")
+        url = with_environment(self.base_url or http.default_base_url(), "the agent's `base_url`")
+        url = url.rstrip("/")
+        http.check_url(url, "the agent's `base_url`")
+        key = http.chat_key(url, with_environment(self.api_key, "the agent's `api_key`"))
         headers = with_environment(self.headers, "the agent's `headers`", secret=True)
-        # `OPENAI_API_KEY` never goes to another provider.
-        if key := key or (url == shared_url and os.environ.get("OPENAI_API_KEY", "").strip()):
-            headers = {"Authorization": f"Bearer {key}"} | headers
-        if url == OPENAI_URL and not headers:
+        if url == http.OPENAI_URL and not (key or headers):
             raise UsageError("the chat agent has no key; set OPENAI_API_KEY, or give `api_key`")
-        secrets.protect(key or None)
+        secrets.protect(key)
         secrets.protect_named(headers)
 
         if self.system and self.system_file:
@@ -64,16 +59,14 @@ class ChatAgent(Remote):
             **with_environment(self.extra_body, "the agent's `extra_body`"),
             "messages": [{"role": "system", "content": system}] if system else [],
         }
-        path, mark, query = url.partition("?")
-        path = path.rstrip("/").removesuffix("/chat/completions")
-        return Request("POST", f"{path}/chat/completions{mark}{query}", headers, body)
+        return http.Request("POST", http.chat_url(url), http.chat_headers(url, key) | headers, body)
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Send]:
-        async with connected() as exchange:
+        async with connected(self._opening.url) as exchange:
             yield lambda values: exchange(self._request(values))
 
-    def _request(self, values: Values) -> Request:
+    def _request(self, values: Values) -> http.Request:
         body = self._opening.body
         messages = [*body["messages"], *values.request("{{messages}}")]
         return replace(self._opening, body=body | {"messages": messages})

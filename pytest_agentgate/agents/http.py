@@ -10,9 +10,10 @@ from pydantic import Field, field_validator
 
 from pytest_agentgate.agents.remote import Send, Templated
 from pytest_agentgate.agents.template import PLACEHOLDER, Values, prepared
-from pytest_agentgate.agents.web import Request, check_url, connected
+from pytest_agentgate.agents.web import connected
 from pytest_agentgate.common import secrets
 from pytest_agentgate.common.errors import CallError, UsageError
+from pytest_agentgate.common.http import Request, check_url
 
 
 class _Templates(NamedTuple):
@@ -59,7 +60,7 @@ class HttpAgent(Templated):
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Send]:
-        async with connected() as exchange:
+        async with connected(self._templates.origin) as exchange:
             yield lambda values: exchange(self._request(values))
 
     def _request(self, values: Values) -> Request:
@@ -70,7 +71,8 @@ class HttpAgent(Templated):
         target = quote(target, safe="%/:?[]@!$&'()*+,;=")
         if query:
             filled = {name: values.text(value) for name, value in query.items()}
-            target += "?&"["?" in target] + urlencode(filled, quote_via=quote, errors="replace")
+            target += "&" if "?" in target else "?"
+            target += urlencode(filled, quote_via=quote, errors="replace")
         return Request(
             self.method,
             origin + target,

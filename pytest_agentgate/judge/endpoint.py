@@ -4,17 +4,14 @@ import asyncio
 import contextlib
 import json
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any
 
-from pytest_agentgate.common.errors import CallError, StopRun
-from pytest_agentgate.common.heap import building
-from pytest_agentgate.common.jsonio import dumps
+from pytest_agentgate.common import http
+from pytest_agentgate.common.errors import CallError, StopRun, UsageError
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.judge.config import OPENAI_URL, Judge
+from pytest_agentgate.judge.config import Judge
 from pytest_agentgate.judge.reply import InvalidReply
 
 Messages = list[dict[str, str]]
@@ -87,68 +84,56 @@ class Endpoint:
         # The optional fields of the latest request that was accepted.
         self.accepted: dict[str, Any] = {}
         self._timeout = judge.timeout or timeout
-        self._client: Any = None
+        self._url = http.chat_url(judge.endpoint)
+        self._headers = http.chat_headers(judge.endpoint, judge.key) | judge.headers
+        # Each has one connection, which stays open for the next call.
+        self._clients: list[http.Client] = []
+        self._idle: list[http.Client] = []
         self._format: str | None = _FORMATS[0]
         self._temperature = judge.temperature
         self._cap_field = "max_tokens"
 
     async def complete(self, messages: Messages, schema: dict[str, Any] | None) -> Completion:
-        client = self._client or self._connect()
-        import httpx2
-        import openai
-
         options = self._options(schema is not None)
-        body = {"model": self.judge.model, "messages": messages, **options}
+        body: dict[str, Any] = {"model": self.judge.model, "messages": messages, **options}
         if kind := options.get("response_format"):
-            strict = {"name": "reply", "strict": True, "schema": schema}
-            body["response_format"] = {"type": kind} | (
-                {kind: strict} if kind == _FORMATS[0] else {}
-            )
+            body["response_format"] = {"type": kind}
+            if kind == "json_schema":
+                body["response_format"][kind] = {"name": "reply", "strict": True, "schema": schema}
+        request = http.Request("POST", self._url, self._headers, body | self.judge.extra_body)
+        if not self._idle:
+            self.add_client()
+        client = self._idle.pop()
         try:
-            async with asyncio.timeout(self._timeout):
-                # The raw response: the SDK's models validate nothing and cost a third of the CPU.
-                response = await client.post(
-                    "/chat/completions",
-                    cast_to=httpx2.Response,
-                    content=dumps(body | self.judge.extra_body).encode(),
-                )
+            async with asyncio.timeout(self._timeout), client.send(request) as response:
+                await response.aread()
         except TimeoutError:
             remedy = "--gate-judge-timeout sets this deadline"
             raise TimedOut(f"no answer within {self._timeout:g} s; {remedy}") from None
-        except openai.APIStatusError as error:
-            raise self._meaning(error.response, options) from None
-        except openai.APIConnectionError as error:
-            cause = error.__cause__ or error
-            raise Transient(f"no connection: {type(cause).__name__} {cause}".strip()) from None
+        except http.NoAnswer as error:
+            raise Transient(f"no connection: {error}") from None
+        finally:
+            self._idle.append(client)
+        if not response.is_success:
+            raise self._meaning(response, options)
         self.accepted.update(options)
         return _completion(response.content)
 
-    def _connect(self) -> Any:
-        if self.judge.key is None and self.judge.endpoint == OPENAI_URL:
+    def add_client(self) -> None:
+        """Makes room for one more call in flight. The first loads the HTTP library."""
+        if self.judge.key is None and self.judge.endpoint == http.OPENAI_URL:
             raise StopRun("the judge has no key; set OPENAI_API_KEY or AGENTGATE_JUDGE_API_KEY")
-        if not self.judge.endpoint.startswith(("http://", "https://")):
-            raise StopRun("the judge's base URL must start with http:// or https://")
-        with building():
-            import httpx2
-            import openai
-
-        unlimited = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-        self._client = openai.AsyncOpenAI(
-            base_url=self.judge.endpoint,
-            # The SDK insists on a key, and a local server ignores it.
-            api_key=self.judge.key or "none",
-            default_headers=self.judge.headers,
-            # Deadlines and retries are ours; the SDK's would multiply them.
-            timeout=None,
-            max_retries=0,
-            # A redirect would carry a key in a header of the user's to another host.
-            http_client=openai.DefaultAsyncHttpxClient(limits=unlimited, follow_redirects=False),
-        )
-        return self._client
+        try:
+            http.check_url(self._url, "the judge's base URL")
+            client = http.Client(self._url, keep_alive=True)
+        except (UsageError, CallError) as error:
+            raise StopRun(str(error)) from None
+        self._clients.append(client)
+        self._idle.append(client)
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.close()
+        for client in self._clients:
+            await client.close()
 
     def _options(self, wants_json: bool) -> dict[str, Any]:
         options = {
@@ -164,12 +149,12 @@ class Endpoint:
         if status in (400, 422) and self._step_down(complaint, sent):
             return SteppedDown(message)
         if status == 429:
-            return RateLimited(message, _retry_after(response.headers))
+            return RateLimited(message, http.retry_after(response.headers))
         if status in _REMEDIES:
             kind = Forbidden if status == 403 else StopRun
             return kind(f"the judge answered {message}; {_REMEDIES[status]}")
         if status >= 500 or status in (408, 409):
-            return Transient(message, _retry_after(response.headers))
+            return Transient(message, http.retry_after(response.headers))
         if status == 413 or _NAMES_LENGTH.search(complaint):
             return CallError(f"{message}; use a judge with a larger context size")
         return CallError(message)
@@ -207,13 +192,3 @@ def _complaint(body: str) -> str:
         error = (data[0] if isinstance(data, list) else data)["error"]
         return " ".join(filter(None, (error["message"], error.get("param"))))
     return body
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    with contextlib.suppress(KeyError, ValueError):
-        return max(0.0, float(headers["retry-after-ms"]) / 1000)
-    with contextlib.suppress(KeyError, ValueError):
-        return max(0.0, float(headers["retry-after"]))
-    with contextlib.suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None

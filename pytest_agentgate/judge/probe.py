@@ -69,9 +69,8 @@ async def probe(judge: Judge, deadline: float, prompt_tokens: int = 0) -> Findin
 
 
 async def _completion(endpoint: Endpoint, messages: Messages, found: Findings) -> Completion:
-    # Loaded now, so that the time taken is the endpoint's alone.
-    import openai  # noqa: F401
-
+    # Made now, so that the time taken is the endpoint's alone.
+    endpoint.add_client()
     while True:
         found.calls += 1
         started = time.perf_counter()

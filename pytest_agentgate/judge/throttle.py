@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections import deque
 
+from pytest_agentgate.common import http
+
 # A per-minute limit must get the time to lift; a key that never worked gets a few rounds.
 PATIENCE_SECONDS = 70
 _ROUNDS_WITHOUT_ANY_SUCCESS = 5
@@ -32,7 +34,10 @@ class Throttle:
     async def acquire(self, *, first: bool = False) -> None:
         """A retry goes `first`, since pytest is already waiting for its result."""
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        (self._waiting.appendleft if first else self._waiting.append)(turn)
+        if first:
+            self._waiting.appendleft(turn)
+        else:
+            self._waiting.append(turn)
         self._admit()
         try:
             await turn
@@ -63,7 +68,7 @@ class Throttle:
             if self._refused_rounds == 0:
                 self._refused_since = now
             self._refused_rounds += 1
-        backoff = min(0.25 * 2.0**self._refused_rounds, 15)
+        backoff = http.backoff(self._refused_rounds)
         pause = backoff if retry_after is None else retry_after
         if now + pause - self._refused_since > PATIENCE_SECONDS and self._refused_rounds:
             return None

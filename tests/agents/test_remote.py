@@ -1,5 +1,6 @@
 """HTTP, chat and command agents, against loopback servers and real processes."""
 
+import asyncio
 import json
 import os
 import signal
@@ -12,9 +13,10 @@ from types import SimpleNamespace
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
-from fake_judge import Reply
+from fake_judge import Reply, stand_in_as_proxy
 
 from pytest_agentgate.agents.spec import build_agent
+from pytest_agentgate.common import http
 from pytest_agentgate.common.errors import UsageError
 
 TOKEN = "t0ken-for-the-agent-123"
@@ -144,6 +146,55 @@ def test_a_rate_limit_is_waited_out(project, service):
     answers = [(200, "007"), (429, "slow down", ("Retry-After", "0"))]
     service.script = lambda request: answers.pop()
     assert output(gate(project, {"http": {"url": service.url}}).case) == "007"
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after": "1.5"}, 1.5),
+        ({"retry-after": "2", "retry-after-ms": "250"}, 0.25),
+        ({"retry-after": "Mon, 01 Jan 2001 00:00:00 GMT"}, 0),
+        ({"retry-after": "soon"}, None),
+        ({}, None),
+    ],
+)
+def test_each_form_of_retry_after_is_read(headers, seconds):
+    assert http.retry_after(headers) == seconds
+
+
+def test_the_proxy_is_used_except_for_loopback_and_no_proxy(project, service, monkeypatch):
+    stand_in_as_proxy(service, monkeypatch)
+    for origin in ("http://service.invalid", service.url):
+        assert gate(project, {"http": {"url": f"{origin}/ask"}}).decision == "pass"
+    # A proxy is asked for the whole URL, and a server for the path.
+    assert [request.path for request in service.requests] == ["http://service.invalid/ask", "/ask"]
+    monkeypatch.setenv("NO_PROXY", ".invalid")
+    assert http.proxy_for("http://service.invalid:8080/ask") is None
+
+
+def test_a_key_in_the_query_reaches_no_log(project, service):
+    agent = {"http": {"url": service.url, "query": {"key": "${AGENT_AUTH}"}}}
+    gate(project, agent, named("a"), "--log-file=log.txt", "--log-file-level=DEBUG")
+    assert TOKEN in service.requests[0].path
+    assert TOKEN not in (project.path / "log.txt").read_text()
+
+
+def test_a_wrapper_of_send_can_tell_the_gates_clients(project, service, monkeypatch):
+    import openai
+
+    async def send(client, *args, **options):
+        own.append(http.is_own_client(client))
+        return await real_send(client, *args, **options)
+
+    async def call_as_an_agent():
+        async with openai.DefaultAsyncHttpxClient(trust_env=False) as client:
+            await client.get(service.url)
+
+    own, real_send = [], openai.DefaultAsyncHttpxClient.send
+    monkeypatch.setattr(openai.DefaultAsyncHttpxClient, "send", send)
+    gate(project, {"http": {"url": service.url}})
+    asyncio.run(call_as_an_agent())
+    assert own == [True, False]
 
 
 def test_http_calls_are_in_flight_together(project, service):

@@ -1,9 +1,10 @@
 """Replies that go wrong, endpoints that differ, and the cache."""
 
 import json
+import threading
 
 import pytest
-from fake_judge import Reply, error
+from fake_judge import Reply, error, stand_in_as_proxy
 
 from pytest_agentgate.judge import throttle
 
@@ -82,17 +83,44 @@ def test_a_trimmed_prompt_is_an_error(project, endpoint):
 def test_a_rate_limit_lowers_concurrency_and_loses_nothing(project, endpoint):
     def limited(request):
         if request.number < 8:
-            return error(429, "slow down", Retry_After="0.2")
-        later.append(endpoint.in_flight)
-        endpoint.closing.wait(0.02)
+            return error(429, "slow down", Retry_After="0")
+        # No call ends until more are in flight than the lowered limit allows, or none has come.
+        if not released.is_set():
+            held.append(request)
+            if len(held) <= 4:
+                released.wait(0.5)
+            released.set()
         return verdict()
 
-    later = []
+    held, released = [], threading.Event()
     endpoint.gather(8, limited)
     suite(project, 12)
     gated = project.gate("--gate-concurrency=8")
-    assert (gated.decision, endpoint.calls) == ("pass", 20)
-    assert max(later[:4]) <= 4
+    assert gated.decision == "pass"
+    assert endpoint.calls == 20
+    assert len(held) <= 4
+
+
+def test_the_judges_headers_are_sent_and_replace_the_gates_own(project, endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "shop")
+    project.write(
+        "pyproject.toml",
+        '[tool.agentgate]\njudge_headers = {X-Team = "a", authorization = "Token of-the-team"}',
+    )
+    suite(project)
+    assert project.gate().decision == "pass"
+    (request,) = endpoint.requests
+    assert request.headers["x-team"] == "a"
+    assert request.headers["authorization"] == "Token of-the-team"
+    assert request.headers["openai-project"] == "shop"
+
+
+def test_the_judge_is_reached_through_the_proxy(project, endpoint, monkeypatch):
+    stand_in_as_proxy(endpoint, monkeypatch)
+    monkeypatch.setenv("AGENTGATE_JUDGE_BASE_URL", "http://service.invalid/v1?api-version=1")
+    suite(project)
+    assert project.gate().decision == "pass"
+    assert endpoint.requests[0].path == "http://service.invalid/v1/chat/completions?api-version=1"
 
 
 @pytest.mark.parametrize("status", [401, 402, 404, 429])
@@ -155,8 +183,8 @@ def test_the_agents_key_does_not_go_to_another_provider(project, endpoint, monke
     project.gate("--gate-no-cache")
     monkeypatch.setenv("AGENTGATE_JUDGE_API_KEY", "the-judges-own")
     project.gate()
-    sent = [request.headers["authorization"] for request in endpoint.requests]
-    assert sent == ["Bearer none", "Bearer the-judges-own"]
+    sent = [request.headers.get("authorization") for request in endpoint.requests]
+    assert sent == [None, "Bearer the-judges-own"]
 
 
 def test_the_judge_fixture_can_be_overridden(project, endpoint):

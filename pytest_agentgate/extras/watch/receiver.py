@@ -4,7 +4,6 @@ import asyncio
 import gzip
 import hmac
 import io
-import ipaddress
 import os
 import zlib
 from pathlib import Path
@@ -17,6 +16,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 
 from pytest_agentgate.agents.calls import BackgroundLoop
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.http import is_loopback
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.extras.watch.store import Store, span_arrivals
 from pytest_agentgate.inputs.json_files import parse_json
@@ -42,11 +42,7 @@ def address_of(text: str) -> tuple[str, int]:
     host = host.strip("[]") or "127.0.0.1"
     if not port.isdecimal() or int(port) > 65535:
         raise UsageError(f"--listen takes PORT or HOST:PORT, such as 4318, not {text!r}")
-    try:
-        is_local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        is_local = host == "localhost"
-    if not is_local and not os.environ.get(TOKEN):
+    if not is_loopback(host) and not os.environ.get(TOKEN):
         raise UsageError(
             f"other machines can reach {host}; set {TOKEN}, and have exporters send the header "
             "`Authorization: Bearer` with its value"
