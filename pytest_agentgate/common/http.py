@@ -49,8 +49,6 @@ class Client:
     """
 
     def __init__(self, url: str, *, keep_alive: bool) -> None:
-        import openai
-
         library = _library()
         try:
             proxy = proxy_for(url)
@@ -66,10 +64,9 @@ class Client:
                 "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE"
             ) from None
         # A redirect would carry the keys, and the case, to wherever it points.
-        self._client: Any = openai.DefaultAsyncHttpxClient(
+        self._client = _own_client_class()(
             transport=transport, timeout=None, follow_redirects=False
         )
-        self._client.owned_by_agentgate = True
 
     @asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[Any]:
@@ -107,6 +104,16 @@ def _library() -> Any:
     # The library logs each URL whole, and those of the gate's requests may hold a key.
     logging.getLogger(name).addFilter(lambda record: not _sending.get())
     return sys.modules[name]
+
+
+@cache
+def _own_client_class() -> Any:
+    import openai
+
+    class GateClient(openai.DefaultAsyncHttpxClient):
+        owned_by_agentgate = True
+
+    return GateClient
 
 
 @cache

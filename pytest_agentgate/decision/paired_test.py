@@ -90,7 +90,8 @@ def _chances_of_heads(tosses: int) -> Floats:
     """Of 0, 1, ... `tosses` heads from a fair coin. Logarithms keep the products in range."""
     heads = np.arange(1, tosses + 1)
     log_ways = np.append(0, np.log((tosses - heads + 1) / heads).cumsum())
-    return np.exp(log_ways - tosses * log(2))
+    chances: Floats = np.exp(log_ways - tosses * log(2))
+    return chances
 
 
 def joint_p_values(first: PairedSample, second: PairedSample) -> tuple[float, float]:
