@@ -68,7 +68,7 @@ def _scenario(given: str) -> str:
 
 def _remarks(made: Draft) -> str:
     criteria = (
-        [c["id"], c["weight"], c["layer"], "yes" * c.get("critical", False), c["description"]]
+        [c["id"], c["weight"], c["layer"], "yes" if c.get("critical") else "", c["description"]]
         for c in made.rubric["criteria"]
     )
     gates = (

@@ -1,5 +1,7 @@
 """Writes datasets, as YAML or JSONL by the file's suffix, and finds where more rows can go."""
 
+import csv
+import io
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -13,6 +15,7 @@ from pytest_agentgate.common.storage import replacing
 Insertion = tuple[int, str]
 _BOM = "\ufeff"
 _KEY = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 
 
 def write_rows(path: Path, rows: Iterable[Any]) -> None:
@@ -32,6 +35,19 @@ def append_rows(path: Path, rows: Sequence[Any]) -> None:
         file.write(text[:place] + added + text[place:])
 
 
+def csv_line(cells: Iterable[Any], separator: str = ",", *, quote_text: bool = False) -> str:
+    """One row, without its line ending."""
+    line = io.StringIO()
+    quoting: Any = csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
+    csv.writer(line, delimiter=separator, quoting=quoting).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def without_formula(text: str, prefix: str) -> str:
+    """A cell that a spreadsheet would run as a formula gets `prefix`, which makes it text."""
+    return prefix + text if _FORMULA.match(text) else text
+
+
 def json_insertion(text: str, rows: Sequence[Any], *, as_lines: bool) -> Insertion:
     """`text` is valid: JSON lines, a list, or an object with `cases`."""
     if as_lines:
@@ -45,24 +61,26 @@ def json_insertion(text: str, rows: Sequence[Any], *, as_lines: bool) -> Inserti
         if _is_cases(json.loads(key[1])):
             end = place
     inside = text[:end].rstrip()[:-1].rstrip()
-    return len(inside), "," * (not inside.endswith("[")) + "\n" + ",\n".join(items)
+    comma = "" if inside.endswith("[") else ","
+    return len(inside), f"{comma}\n" + ",\n".join(items)
 
 
 def yaml_insertion(text: str, rows: Sequence[Any]) -> Insertion:
     """`text` is valid, and its last document is a list, a mapping with `cases`, or one row."""
-    skipped = text.startswith(_BOM)
+    skipped = len(_BOM) if text.startswith(_BOM) else 0
     block = "".join(map(_yaml_item, rows))
     events = _cases_events(text[skipped:])
     if not events:
         has_document = re.search(r"(?m)^\s*[^#\s]", text[skipped:])
-        return _at_end(text, "---\n" * bool(has_document) + block)
+        return _at_end(text, f"---\n{block}" if has_document else block)
     first, last = events[0], events[-1]
     if first is last:
         line_end = text.find("\n", first.end_mark.index + skipped)
         return (line_end + 1, block) if line_end >= 0 else _at_end(text, block)
     if first.flow_style:
         items = ",\n".join(f"  {_yaml(row, flow=True).strip()}" for row in rows)
-        return events[-2].end_mark.index + skipped, "," * (len(events) > 2) + f"\n{items}"
+        comma = "," if len(events) > 2 else ""
+        return events[-2].end_mark.index + skipped, f"{comma}\n{items}"
     place = last.start_mark.index + skipped
     margin = re.search(r"(?m)^( *)-\s", text[skipped:][_line_start(first) :])
     block = re.sub(r"(?m)^(?=.)", margin[1] if margin else "", block)
@@ -79,7 +97,8 @@ def _cases_events(text: str) -> list[Any]:
     for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         if isinstance(event, yaml.DocumentStartEvent):
             found, nodes = [], 0
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if own_depth is not None:
             if depth <= own_depth + 1:
                 found.append(event)
@@ -91,7 +110,8 @@ def _cases_events(text: str) -> list[Any]:
         elif depth == 1 and isinstance(event, yaml.NodeEvent):
             is_next = nodes % 2 == 0 and _is_cases(getattr(event, "value", ""))
             nodes += 1
-        depth += isinstance(event, yaml.CollectionStartEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
     return found
 
 

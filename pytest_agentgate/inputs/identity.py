@@ -9,7 +9,7 @@ from enum import Enum
 from itertools import islice
 from typing import Any
 
-from pytest_agentgate.inputs.scalars import Numeral
+from pytest_agentgate.inputs.values import Numeral
 
 _WORD = re.compile(r"[^\W_]+")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+| id='\d+'")

@@ -7,8 +7,8 @@ from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.fields import COLUMNS, FIELDS, KIND_HINTS, Fields
 from pytest_agentgate.inputs.identity import canonical
-from pytest_agentgate.inputs.scalars import Numeral
 from pytest_agentgate.inputs.table_layout import name_key
+from pytest_agentgate.inputs.values import Numeral
 from pytest_agentgate.model.case import lookup
 
 _ABSENT: Any = object()

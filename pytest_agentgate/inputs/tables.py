@@ -10,9 +10,9 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.limits import MAX_LINE
 from pytest_agentgate.inputs.row import Row
-from pytest_agentgate.inputs.scalars import cell_value
 from pytest_agentgate.inputs.table_layout import name_key, table_layout
 from pytest_agentgate.inputs.text_files import lines_of, open_text
+from pytest_agentgate.inputs.values import cell_value
 
 # The columns that a caller knows, by `name_key`, and the field that each one stands for.
 Columns = Mapping[str, str]

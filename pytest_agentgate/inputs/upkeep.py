@@ -1,11 +1,9 @@
 """What a team's datasets cover, and which cases need attention."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,14 +15,13 @@ from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.inputs.mapping import FieldMap
 from pytest_agentgate.inputs.row import Row
 from pytest_agentgate.inputs.sources import source_rows
+from pytest_agentgate.inputs.values import clear_date
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import Leak
 from pytest_agentgate.model.vocabulary import KINDS, SPLITS
 
 _SAMPLED_ROWS = 1000
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
-# A date that gives its year, month and day reads the same whatever fills in the gaps.
-_READINGS = ((datetime(2000, 1, 1), False), (datetime(2004, 3, 3), True))
 
 
 @dataclass(slots=True)
@@ -108,29 +105,12 @@ def review_date(case: Case) -> date | None:
         return None
     if isinstance(value, int | float) and 20_000 < value < 80_000:
         return _SPREADSHEET_EPOCH + timedelta(days=value)
-    text = unicodedata.normalize("NFKC", str(value)).strip()
-    if len(found := _dates(re.sub("[年月]", "-", text).replace("日", " "))) == 1:
-        return found.pop()
-    problem = "can be read as more than one date" if found else "is not a date"
+    if when := clear_date(str(value)):
+        return when.date()
     raise UsageError(
         f"{Row(None, case.file, case.line).place}: the review_by of {case.id!r}, "
-        f"{clip(text, 60)!r}, {problem}; write it as YYYY-MM-DD"
+        f"{clip(str(value), 60)!r}, is not one clear date; write it as YYYY-MM-DD"
     )
-
-
-def _dates(text: str) -> set[date]:
-    from dateutil import parser
-
-    year_first = re.match(r"[0-9]{4}", text)
-    try:
-        return {
-            parser.parse(
-                text, default=gaps, dayfirst=day_first and not year_first, ignoretz=True
-            ).date()
-            for gaps, day_first in _READINGS
-        }
-    except (ValueError, ArithmeticError):
-        return set()
 
 
 def _load(path: Path, fields: dict[str, str | None]) -> list[Case]:

@@ -14,8 +14,8 @@ import yaml
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.inputs.limits import MAX_ALIASED, MAX_DEPTH, VALUE_SIZE, too_deep, too_large
-from pytest_agentgate.inputs.scalars import scalar
 from pytest_agentgate.inputs.text_files import read_text
+from pytest_agentgate.inputs.values import scalar
 
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_CORE}str", f"{_CORE}timestamp"}

@@ -46,7 +46,7 @@ class DayResult:
 
 
 @dataclass(slots=True)
-class Finding:
+class CanaryCheck:
     """One guardrail or health check. `ok` is None where the data can't tell."""
 
     name: str
@@ -89,8 +89,8 @@ class CanaryResult:
     levels: dict[str, Level] = field(default_factory=dict)
     stability_lift: Lift | None = None
     days: list[DayResult] = field(default_factory=list)
-    guardrails: list[Finding] = field(default_factory=list)
-    health: list[Finding] = field(default_factory=list)
+    guardrails: list[CanaryCheck] = field(default_factory=list)
+    health: list[CanaryCheck] = field(default_factory=list)
     # Items that fell in every bucket.
     fallen_items: list[str] = field(default_factory=list)
     breaker: Breaker = field(default_factory=Breaker)

@@ -98,8 +98,8 @@ def _details(case: CaseRecord) -> View:
     trials = []
     for attempt, verdicts in enumerate([*case.attempts, case.trials], 1):
         for number, verdict in enumerate(verdicts, 1):
-            names = [f"attempt {attempt}"] * bool(case.attempts) + [f"trial {number}"]
-            trials.append({"name": ", ".join(names)} | _trial(case, verdict))
+            name = f"attempt {attempt}, trial {number}" if case.attempts else f"trial {number}"
+            trials.append({"name": name} | _trial(case, verdict))
     return {
         "decision": case.decision,
         "score": case.final_score,

@@ -34,7 +34,7 @@ class Axis:
 
 
 @dataclass(slots=True)
-class Point:
+class ChartPoint:
     figure: Interval
     title: str
     # A class of the style sheet.
@@ -47,20 +47,22 @@ class Series:
     # Each unbroken stretch, as SVG's `points`.
     lines: list[str] = field(default_factory=list)
     bands: list[str] = field(default_factory=list)
-    dots: list[tuple[float, float, Point]] = field(default_factory=list)
+    dots: list[tuple[float, float, ChartPoint]] = field(default_factory=list)
 
 
 class LineChart:
     """Figures over labelled moments. A missing figure breaks its line or band."""
 
-    def __init__(self, labels: Sequence[str], series: dict[str, list[Point]], axis: Axis) -> None:
+    def __init__(
+        self, labels: Sequence[str], series: dict[str, list[ChartPoint]], axis: Axis
+    ) -> None:
         self.axis = axis
         self._xs = [round(100 * (n + 0.5) / len(labels), 2) for n in range(len(labels))]
         every = ceil(len(labels) / _MOST_LABELS)
         self.labels = list(zip(self._xs, labels, strict=True))[::-every]
         self.series = [self._series(name, points) for name, points in series.items()]
 
-    def _series(self, name: str, points: Sequence[Point]) -> Series:
+    def _series(self, name: str, points: Sequence[ChartPoint]) -> Series:
         series = Series(name)
         for line in self._stretches([(point.figure.estimate,) for point in points]):
             series.lines.append(" ".join(f"{x},{y}" for x, y in line))
@@ -90,10 +92,11 @@ def change_axis(differences: Sequence[Difference]) -> Axis:
 
 
 def trend(history: Sequence[RunRecord]) -> LineChart:
-    def point(run: RunRecord, name: str, value: float | None) -> Point:
-        about = f"{run.decision}{', partial' * run.partial}, {run.run_id}"
+    def point(run: RunRecord, name: str, value: float | None) -> ChartPoint:
+        state = [run.decision, "partial"] if run.partial else [run.decision]
+        about = ", ".join([*state, run.run_id])
         title = "" if value is None else f"{name} {value:.1%}: {about}"
-        return Point(Interval(value), title, f"{run.decision}{' partial' * run.partial}")
+        return ChartPoint(Interval(value), title, " ".join(state))
 
     series = {
         "pass rate": [point(run, "pass rate", run.metrics.pass_rate) for run in history],
@@ -112,14 +115,14 @@ def lifts_are_relative(canary: CanaryResult) -> bool:
 
 def lift_by_day(canary: CanaryResult) -> LineChart:
     relative = lifts_are_relative(canary)
-    series: dict[str, list[Point]] = {}
+    series: dict[str, list[ChartPoint]] = {}
     for bucket in dict.fromkeys(name for day in canary.days for name in day.lifts):
         series[bucket] = []
         for day in canary.days:
             lift = day.lifts.get(bucket)
             figure = Interval() if lift is None else lift.relative if relative else lift
             text = interval_text(figure, "+.1%") if relative else interval_text(figure)
-            series[bucket].append(Point(figure, f"{bucket}, up to {day.day}: {text}"))
+            series[bucket].append(ChartPoint(figure, f"{bucket}, up to {day.day}: {text}"))
     values = [p.figure.estimate for points in series.values() for p in points]
     # The first days' intervals are so wide that they would flatten the rest; they may overflow.
     settled = [p.figure for points in series.values() for p in points[len(points) // 4 :]]
@@ -129,8 +132,10 @@ def lift_by_day(canary: CanaryResult) -> LineChart:
 
 
 def level_by_day(canary: CanaryResult) -> LineChart:
-    def point(bucket: str, day: str, level: float | None) -> Point:
-        return Point(Interval(level), f"{bucket}, {day}: {interval_text(Interval(level), ',.6g')}")
+    def point(bucket: str, day: str, level: float | None) -> ChartPoint:
+        return ChartPoint(
+            Interval(level), f"{bucket}, {day}: {interval_text(Interval(level), ',.6g')}"
+        )
 
     series = {
         bucket: [point(bucket, day.day, day.levels.get(bucket)) for day in canary.days]
@@ -142,7 +147,7 @@ def level_by_day(canary: CanaryResult) -> LineChart:
 
 def clean_set_by_day(converge: ConvergeResult) -> LineChart:
     points = [
-        Point(Interval(lift), f"{day}: {interval_text(Interval(lift), '+.1%')}")
+        ChartPoint(Interval(lift), f"{day}: {interval_text(Interval(lift), '+.1%')}")
         for day, lift in converge.combined.items()
     ]
     axis = Axis([0, converge.min_lift, *converge.combined.values()], _signed_share)

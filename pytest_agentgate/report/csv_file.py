@@ -1,8 +1,5 @@
 """One row a case, for a spreadsheet."""
 
-import csv
-import io
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import fmean
@@ -10,10 +7,11 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.common.row_files import csv_line, without_formula
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import printable
 from pytest_agentgate.model.record import CaseRecord
-from pytest_agentgate.report.formats import CSV_START
+from pytest_agentgate.report.signatures import CSV_START
 from pytest_agentgate.report.stored import StoredRun
 
 _COLUMNS = (
@@ -21,7 +19,6 @@ _COLUMNS = (
     *("passes", "weight", "kind", "split", "tags", "summary", "broken_rules", "input", "expected"),
     *("output", "latency", "tokens", "file", "line"),
 )
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 # Excel holds 32,767 UTF-16 units in a cell, and a character takes up to two.
 _LONGEST_CELL = 16_000
 
@@ -63,9 +60,7 @@ def _scores(case: CaseRecord) -> dict[str, float]:
 
 
 def _line(values: Iterable[Any]) -> str:
-    line = io.StringIO()
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
-    return line.getvalue()
+    return csv_line(map(_cell, values), quote_text=True) + "\r\n"
 
 
 def _cell(value: Any) -> str | float:
@@ -74,4 +69,4 @@ def _cell(value: Any) -> str | float:
     text = printable(redact(as_text(value)))
     if len(text) > _LONGEST_CELL:
         text = f"{text[:_LONGEST_CELL]}... (cut; cases.jsonl has it whole)"
-    return f"'{text}" if _FORMULA.match(text) else text
+    return without_formula(text, "'")

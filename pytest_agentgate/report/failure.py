@@ -25,13 +25,15 @@ def explain(case: CaseRecord) -> str:
         lines.append(f"expected: {_line(case.expected)}")
     for attempt, trials in enumerate([*case.attempts, case.trials], 1):
         for number, verdict in enumerate(trials, 1):
-            names = [f"attempt {attempt}"] * bool(case.attempts)
-            names += [f"trial {number}"] * (len(trials) > 1)
+            names = [f"attempt {attempt}"] if case.attempts else []
+            if len(trials) > 1:
+                names.append(f"trial {number}")
             if not names:
                 lines += _verdict(verdict)
                 continue
             lines.append(f"{', '.join(names)}: {verdict.decision}: {_line(verdict.summary)}")
-            lines += [] if verdict.passed else [indent(text, "  ") for text in _verdict(verdict)]
+            if not verdict.passed:
+                lines += [indent(text, "  ") for text in _verdict(verdict)]
     return printable(redact("\n".join(lines)))
 
 

@@ -8,14 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_agentgate.common.heap import building
 from pytest_agentgate.common.storage import replacing, unwritable
+from pytest_agentgate.report.signatures import CSV_START, MARKER
 
 if TYPE_CHECKING:
     from pytest_agentgate.report.stored import StoredRun
-
-# By this, a CI job finds its earlier comment to update it.
-MARKER = "<!-- agentgate report -->"
-# Without the byte-order mark, Excel reads the file in the system's code page.
-CSV_START = '\ufeff"run_id","suite","id",'
 
 
 class Format(NamedTuple):

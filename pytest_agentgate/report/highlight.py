@@ -13,13 +13,13 @@ from pytest_agentgate.judge.evidence import comparable, fragments
 _SPELT = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?\\u[0-9a-fA-F]{4}|&lt;")
 
 
-class Span(NamedTuple):
+class TextRange(NamedTuple):
     step: int
     start: int
     end: int
 
 
-def locate(quote: str, step: int, texts: Sequence[str]) -> list[Span]:
+def locate(quote: str, step: int, texts: Sequence[str]) -> list[TextRange]:
     """`texts` are the input and then each step. A quote starts in `step` and may run on."""
     parts = fragments(quote)
     for last in (step + 1, len(texts)):
@@ -51,12 +51,12 @@ def _in_order(parts: Sequence[str], text: str) -> list[tuple[int, int]]:
 
 def _spans(
     found: Sequence[tuple[int, int]], first: int, texts: Sequence[str], plain: Sequence[str]
-) -> Iterator[Span]:
+) -> Iterator[TextRange]:
     for step, (left, right) in enumerate(pairwise(accumulate(map(len, plain), initial=0)), first):
         for start, end in found:
             if max(start, left) < min(end, right):
                 inside = max(start, left) - left, min(end, right) - left
-                yield Span(step, *_original(texts[step], *inside))
+                yield TextRange(step, *_original(texts[step], *inside))
 
 
 def _original(text: str, start: int, end: int) -> tuple[int, int]:

@@ -7,9 +7,9 @@ from pytest_agentgate.model.record import FailureGroup, RunRecord, SuiteRecord
 from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult
 from pytest_agentgate.report import wording
 from pytest_agentgate.report.failure import explain
-from pytest_agentgate.report.formats import MARKER
 from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
+from pytest_agentgate.report.signatures import MARKER
 from pytest_agentgate.report.stored import StoredRun
 from pytest_agentgate.report.terminal import NO_OWNER, regression_lines, spending, summary
 
@@ -44,10 +44,12 @@ def markdown_report(run: StoredRun, limit: int = COMMENT_BYTES) -> str:
     shown = 0
     if run.not_passed and fits(f"### {counted(run.not_passed, 'case')} did not pass"):
         for case in run.failures:
-            state = ", ".join(filter(None, [case.decision, "hard" * case.hard, case.excuse]))
-            shown += fits(folded(state, case.id, fenced(explain(case))))
-    left_out = [counted(run.not_passed - shown, "more case")] * (run.not_passed > shown)
-    left_out += [counted(len(lacking), "other part")] * bool(lacking)
+            hard = "hard" if case.hard else None
+            state = ", ".join(filter(None, [case.decision, hard, case.excuse]))
+            if fits(folded(state, case.id, fenced(explain(case)))):
+                shown += 1
+    counts = {"more case": run.not_passed - shown, "other part": len(lacking)}
+    left_out = [counted(count, noun) for noun, count in counts.items() if count > 0]
     if left_out:
         blocks.append(f"Left out for size: {' and '.join(left_out)}. `agentgate report` has all.")
     return "\n\n".join(blocks) + "\n"
@@ -83,10 +85,10 @@ def _diagnosis(groups: Sequence[FailureGroup]) -> Iterator[str]:
             f"- {counted(group.count, 'case')}: {ids}{_more(range(group.count), _MOST_CAUSES)}",
             f"- Owner: {prose(group.owner or NO_OWNER)}",
             f"- Action: {prose(group.action)}",
-            *[f"- Explains: {prose(', '.join(group.explains))}"] * bool(group.explains),
-            f"\n{fenced(group.command)}",
         ]
-        yield "\n".join(lines)
+        if group.explains:
+            lines.append(f"- Explains: {prose(', '.join(group.explains))}")
+        yield "\n".join([*lines, "", fenced(group.command)])
     if groups[_MOST_CAUSES:]:
         yield f"And {counted(len(groups) - _MOST_CAUSES, 'lesser cause')}."
 

@@ -29,9 +29,12 @@ def why_it_passed(record: RunRecord) -> str:
 
     cases = sum(count for suite in record.suites for count in suite.kinds.values())
     parts = [f"{total('pass'):,} of {counted(cases, 'case')} passed"]
-    parts += [f"{total('tolerated'):,} tolerated"] * bool(total("tolerated"))
-    parts += [f"{total('xfail'):,} expected to fail"] * bool(total("xfail"))
-    parts += [f"{counted(len(record.checks), 'check')} held"] * bool(record.checks)
+    if tolerated := total("tolerated"):
+        parts.append(f"{tolerated:,} tolerated")
+    if expected := total("xfail"):
+        parts.append(f"{expected:,} expected to fail")
+    if record.checks:
+        parts.append(f"{counted(len(record.checks), 'check')} held")
     return "; ".join(parts)
 
 
@@ -58,7 +61,9 @@ def figures(record: RunRecord) -> dict[str, str]:
 
 
 def versions(record: RunRecord) -> dict[str, str]:
-    commit = record.commit and record.commit[:10] + " with uncommitted changes" * bool(record.dirty)
+    commit = record.commit and record.commit[:10]
+    if commit and record.dirty:
+        commit += " with uncommitted changes"
     known = {
         "run": record.run_id,
         "stage": record.stage,
@@ -127,7 +132,7 @@ def canary_figures(canary: CanaryResult) -> dict[str, str]:
     if (share := canary.lift.relative.estimate) is not None:
         shown["over control"] = f"{share:+.1%}"
     if ramp := canary.ramp:
-        move = f" → {100 * ramp.next_share:g}%" * (ramp.next_share != ramp.share)
+        move = f" → {100 * ramp.next_share:g}%" if ramp.next_share != ramp.share else ""
         shown[f"traffic, stage {ramp.stage} of {ramp.stages}"] = f"{100 * ramp.share:g}%{move}"
     return shown
 

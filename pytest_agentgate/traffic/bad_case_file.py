@@ -1,7 +1,5 @@
 """A dataset that gains rows, and keeps every byte that it had."""
 
-import csv
-import io
 import shutil
 import tempfile
 from codecs import BOM_UTF8
@@ -10,8 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.jsonio import as_text, digest
-from pytest_agentgate.common.row_files import json_insertion, yaml_insertion
+from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.row_files import (
+    csv_line,
+    json_insertion,
+    without_formula,
+    yaml_insertion,
+)
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.common.storage import replacing
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
@@ -25,7 +28,6 @@ from pytest_agentgate.model.case import Case
 
 _TABLES = {".csv": ",", ".tsv": "\t"}
 _SUFFIXES = (".yaml", ".yml", ".jsonl", ".ndjson", ".json", *_TABLES)
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class BadCaseFile:
@@ -108,21 +110,25 @@ class BadCaseFile:
         if layout is None:
             # The mark makes Excel read it as UTF-8.
             header = [self._fields.get(name) or name for name in names]
-            yield "\ufeff" * (not text) + _csv_line(header, separator) + ending
+            mark = "" if text else "\ufeff"
+            yield mark + csv_line(header, separator) + ending
             places = {name: place for place, name in enumerate(names)}
         else:
-            yield ending * (not text.endswith(("\n", "\r")))
+            if not text.endswith(("\n", "\r")):
+                yield ending
             header, places = layout.columns, self._places(layout.columns, names)
         if lost := [name for name in names if name not in {*places, "kind", "source"}]:
             notes.append(f"{self._path.name} has no column for: {', '.join(lost)}")
         for row in self.rows:
             cells, tags = [""] * len(header), list(row.get("tags", ()))
-            tags += [row["kind"]] * ("kind" not in places)
-            tags += [f"source:{row['source']['id']}"] * ("source" not in places)
+            if "kind" not in places:
+                tags.append(row["kind"])
+            if "source" not in places:
+                tags.append(f"source:{row['source']['id']}")
             for name, value in (row | {"tags": ", ".join(tags)}).items():
                 if name in places:
                     cells[places[name]] = _cell(value)
-            yield _csv_line(cells, separator) + ending
+            yield csv_line(cells, separator) + ending
 
     def _places(self, header: list[str], names: list[str]) -> dict[str, int]:
         known = FieldMap(self._fields).columns | {name_key(name): name for name in names}
@@ -132,7 +138,8 @@ class BadCaseFile:
             found = ["kind" if hint else name for hint, name in zip(hints, found, strict=True)]
         places = {name: found.index(name) for name in found if name}
         lacking: list[str] = [name for name in ("input", "turns", "user") if name in names]
-        lacking += ["kind", "source"] * ("tags" not in places)
+        if "tags" not in places:
+            lacking += ["kind", "source"]
         if lacking := [name for name in lacking if name not in places]:
             raise UsageError(
                 f"{self._path} has no column for {' or '.join(lacking)}; add that to its header, "
@@ -172,11 +179,4 @@ def _exact_codec(encoding: str, content: bytes) -> str:
 
 def _cell(value: Any) -> str:
     """After a space, a spreadsheet takes `=1+1` for text, and the agent sees next to no change."""
-    text = redact(as_text(value)) if isinstance(value, str) else safe_json(value)
-    return f" {text}" if isinstance(value, str) and text.startswith(_FORMULA_STARTS) else text
-
-
-def _csv_line(cells: list[str], separator: str) -> str:
-    line = io.StringIO()
-    csv.writer(line, delimiter=separator).writerow(cells)
-    return line.getvalue().removesuffix("\r\n")
+    return without_formula(redact(value), " ") if isinstance(value, str) else safe_json(value)

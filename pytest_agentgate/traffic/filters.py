@@ -4,13 +4,13 @@ import operator
 import re
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.text import clip
+from pytest_agentgate.inputs.values import clear_date, unix_nanoseconds
 from pytest_agentgate.model.case import Case, lookup
 from pytest_agentgate.suite.file import OnlineSpec
 
@@ -132,31 +132,14 @@ def _bound(text: str, flag: str) -> float:
 
 def _moment(value: Any, what: str, also: str = "") -> float:
     """Unix seconds. A time with no zone is UTC."""
-    number = _number(value)
-    # Seconds, milliseconds, microseconds and nanoseconds of this century each have their size.
-    for scale in (1, 1e3, 1e6, 1e9) if number else ():
-        if number and 9e8 < number / scale < 5e9:
-            return number / scale
-    try:
-        when = datetime.fromisoformat(str(value).strip())
-    except ValueError:
-        when = _spelt_date(str(value), f"{what} is {clip(str(value), 60)!r}", also)
-    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
-
-
-def _spelt_date(text: str, found: str, also: str) -> datetime:
-    """A date counts only if it is whole, and the same whether days or months come first."""
-    from dateutil.parser import parse
-
-    text = re.sub("[年月]", "-", text).replace("日", " ")
-    year_first = bool(re.match(r"\s*\d{4}", text))
-    try:
-        one = parse(text, default=datetime(2000, 1, 1))
-        if one == parse(text, default=datetime(2001, 3, 2), dayfirst=not year_first):
-            return one
-    except (ValueError, OverflowError):
-        pass
-    raise UsageError(f"{found}, which is no clear time; write 2027-01-31T08:00:00Z{also}")
+    if (number := _number(value)) and (nanoseconds := unix_nanoseconds(number)):
+        return nanoseconds / 1e9
+    if when := clear_date(str(value)):
+        return when.timestamp()
+    raise UsageError(
+        f"{what} is {clip(str(value), 60)!r}, which is no clear time; "
+        f"write 2027-01-31T08:00:00Z{also}"
+    )
 
 
 def _number(value: Any) -> float | None:

@@ -83,8 +83,10 @@ class Promotion:
                     target = targets[case.suite] = (to or self._target(case.suite)).resolve()
                 if target not in files:
                     files[target] = BadCaseFile(target, fields)
-                is_new = files[target].add(row)
-                added, result.duplicates = added + is_new, result.duplicates + (not is_new)
+                if files[target].add(row):
+                    added += 1
+                else:
+                    result.duplicates += 1
             for target, file in files.items():
                 if file.rows:
                     result.notes += file.save(dry_run=dry_run)

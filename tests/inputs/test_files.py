@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.inputs import json_files, text_files
 from pytest_agentgate.inputs.files import read_document, read_rows, read_text
-from pytest_agentgate.inputs.scalars import cell_value
 from pytest_agentgate.inputs.table_layout import table_layout
+from pytest_agentgate.inputs.values import cell_value
 
 
 @pytest.fixture

@@ -67,7 +67,8 @@ def test_a_judge_that_always_prefers_the_treatment_is_right_half_the_time(agentg
 def test_scores_come_from_a_run(agentgate, rows, with_control):
     cases = [{"id": f"i{n}", "final_score": [0.9, 0.1, 0.5][n // 10]} for n in range(30)]
     cases += [{"id": f"i{n}/control", "final_score": 0.5} for n in range(30) if with_control]
-    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    common = {"suite": "s", "decision": "pass", "summary": "", "trials": []}
+    Path("cases.jsonl").write_text("".join(f"{json.dumps(common | case)}\n" for case in cases))
     judge = agentgate("pairs", rows, "--run", ".").agreement
     assert judge["correlation"]["estimate"] > 0.9
     assert judge["accuracy"]["estimate"] == (1 if with_control else None)

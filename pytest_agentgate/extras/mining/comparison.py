@@ -15,7 +15,7 @@ from pytest_agentgate.common.errors import CallError, StopRun
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.candidates import Candidate, Table
-from pytest_agentgate.extras.mining.labelled_pairs import Pair
+from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
 from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import LEGEND, fenced, run_section, section
@@ -50,7 +50,7 @@ def batches(candidates: Sequence[Candidate], size: int) -> list[Sequence[Candida
 
 
 def comparison_questions(
-    candidates: Sequence[Candidate], pairs: Sequence[Pair], size: int
+    candidates: Sequence[Candidate], pairs: Sequence[LabelledPair], size: int
 ) -> Iterator[Question[list[str]]]:
     for batch in batches(candidates, size):
         keys = [f"r{number}" for number in range(1, len(batch) + 1)]
@@ -76,7 +76,7 @@ def _answers(keys: list[str], reply: dict[str, Any]) -> list[str]:
 
 
 def compare(
-    model: Model, candidates: Sequence[Candidate], pairs: Sequence[Pair], size: int
+    model: Model, candidates: Sequence[Candidate], pairs: Sequence[LabelledPair], size: int
 ) -> Compared:
     count = 2 * len(pairs) * len(batches(candidates, size))
     answers = model.ask("comparing", comparison_questions(candidates, pairs, size), count)

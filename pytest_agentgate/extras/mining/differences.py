@@ -15,7 +15,7 @@ _QUANTILES = {"p10": 0.1, "p25": 0.25, "median": 0.5, "p75": 0.75, "p90": 0.9}
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class FeatureDifference:
     feature: str
     # Quantiles of a number, or the `share` of runs in which something is so.
     chosen: dict[str, float]
@@ -38,7 +38,7 @@ class Difference:
         ]
 
 
-def differences(features: Features) -> list[Difference]:
+def differences(features: Features) -> list[FeatureDifference]:
     """The clearest first."""
     found = []
     for name, values in _measures(features):
@@ -46,7 +46,7 @@ def differences(features: Features) -> list[Difference]:
         higher, lower = int((sides[0] > sides[1]).sum()), int((sides[0] < sides[1]).sum())
         if higher or lower:
             chosen, rejected = (_summary(side, values.dtype == bool) for side in sides)
-            found.append(Difference(name, chosen, rejected, higher, lower))
+            found.append(FeatureDifference(name, chosen, rejected, higher, lower))
     return sorted(found, key=lambda difference: -difference.strength)
 
 

@@ -24,7 +24,7 @@ from pytest_agentgate.extras.mining.asking import Model, excerpt
 from pytest_agentgate.extras.mining.coded import breaks
 from pytest_agentgate.extras.mining.proposals import LAYER_HELP
 from pytest_agentgate.extras.mining.rubric_file import criterion_ids
-from pytest_agentgate.inputs.scalars import scalar
+from pytest_agentgate.inputs.values import scalar
 from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import LEGEND, input_section, section
@@ -155,7 +155,8 @@ def draft(model: Model, name: str, scenario: str, policy: str, samples: Sequence
     runs = [(case, case.run) for case in samples if case.run]
     tools = sorted({call.name for _, run in runs for call in run.tool_calls})
     material = f"The scenario:\n{section('input', scenario)}"
-    material += policy and f"The policy that the agent must follow:\n{section('reference', policy)}"
+    if policy:
+        material += f"The policy that the agent must follow:\n{section('reference', policy)}"
     if tools:
         material += f"Tools in the sample runs:\n{section('reference', ', '.join(tools))}"
     for case, run in runs[:: max(1, len(runs) // _SHOWN_RUNS)][:_SHOWN_RUNS]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from pytest_agentgate.common.jsonio import dumps, plain, structured
 from pytest_agentgate.extras.mining.candidates import Flags, Floats
-from pytest_agentgate.extras.mining.labelled_pairs import Pair
+from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken
 from pytest_agentgate.rules.targets import each, targets
@@ -108,7 +108,7 @@ def most_common(counts: Counter[Any], most: int) -> list[Any]:
 class Features:
     """Arrays have one entry for each run: all the chosen ones, and then all the rejected."""
 
-    def __init__(self, pairs: Sequence[Pair]) -> None:
+    def __init__(self, pairs: Sequence[LabelledPair]) -> None:
         self.cases = [pair.case for pair in pairs] * 2
         self.runs = [pair.chosen for pair in pairs] + [pair.rejected for pair in pairs]
         self.calls = [run.tool_calls for run in self.runs]
@@ -178,7 +178,7 @@ def _found(run: Run, path: str | None, tool: str | None) -> list[Any] | None:
         return None
 
 
-def _input_fields(pairs: Sequence[Pair]) -> dict[str, list[Any]]:
+def _input_fields(pairs: Sequence[LabelledPair]) -> dict[str, list[Any]]:
     """The fields that every input has, since a rule that reads a missing one is an error."""
     leaves = _leaves(structured(pairs[0].case.input), ("input",))
     names = [".".join(map(str, keys)) for keys, _ in leaves if None not in keys]

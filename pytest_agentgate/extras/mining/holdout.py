@@ -10,7 +10,7 @@ from pytest_agentgate.calibration.figures import wilson
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.engine import Engine, Job
-from pytest_agentgate.extras.mining.labelled_pairs import Pair
+from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
 from pytest_agentgate.extras.mining.results import HoldOut
 from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.judge.client import JudgeClient
@@ -19,7 +19,7 @@ from pytest_agentgate.suite.suite import Extensions, build_suite
 
 
 def try_rubric(
-    rubric: dict[str, Any], held: Sequence[Pair], engine: Engine, judge: JudgeClient | None
+    rubric: dict[str, Any], held: Sequence[LabelledPair], engine: Engine, judge: JudgeClient | None
 ) -> tuple[HoldOut, list[str]]:
     """The figures, and notes for the reader."""
     spec = SuiteSpec(pairwise=PairwiseSpec(rubric=rubric))
@@ -44,7 +44,7 @@ def try_rubric(
     return HoldOut(accuracy, low, high, strict, tied, len(faults)), notes
 
 
-def twin_notes(train: Sequence[Pair], held: Sequence[Pair]) -> list[str]:
+def twin_notes(train: Sequence[LabelledPair], held: Sequence[LabelledPair]) -> list[str]:
     """Only texts are compared: records of a few numbers are often alike, and unrelated."""
     cases = [replace(pair.case, split="train") for pair in train]
     cases += [replace(pair.case, split="generalization") for pair in held]

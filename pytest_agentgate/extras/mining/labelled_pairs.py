@@ -20,7 +20,7 @@ _FEWEST_INPUTS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class LabelledPair:
     case: Case
     chosen: Run
     rejected: Run
@@ -47,7 +47,7 @@ def _folded(value: Any) -> Any:
 
 def load_pairs(
     source: Any, fields: dict[str, str | None] | None = None, group_by: str | None = None
-) -> list[Pair]:
+) -> list[LabelledPair]:
     """In an order that does not depend on the file's."""
     cases = load_cases(DatasetSpec(source=source, fields=fields), Path(), pairs=True)
     pairs = [_pair(case, group_by) for case in map(as_labelled, cases) if not case.skip]
@@ -60,7 +60,7 @@ def load_pairs(
     return sorted(pairs, key=lambda pair: (pair.group, pair.case.id))
 
 
-def _pair(case: Case, group_by: str | None) -> Pair:
+def _pair(case: Case, group_by: str | None) -> LabelledPair:
     try:
         chosen, rejected = to_run(case["chosen"]), to_run(case["rejected"])
         asked = chosen.input if case.input is None else case.input
@@ -68,7 +68,7 @@ def _pair(case: Case, group_by: str | None) -> Pair:
             asked = case.id if group_by == "id" else case[group_by]
     except (UsageError, KeyError) as error:
         raise UsageError(f"{case.file}: case {case.id}: {error.args[0]}") from None
-    return Pair(case, chosen, rejected, input_key(case.id if asked is None else asked))
+    return LabelledPair(case, chosen, rejected, input_key(case.id if asked is None else asked))
 
 
 def shuffled(groups: Collection[str], *salt: object) -> list[str]:
@@ -77,8 +77,8 @@ def shuffled(groups: Collection[str], *salt: object) -> list[str]:
 
 
 def split(
-    pairs: Sequence[Pair], share: float, seed: int, trained_on: Collection[str]
-) -> tuple[list[Pair], list[Pair]]:
+    pairs: Sequence[LabelledPair], share: float, seed: int, trained_on: Collection[str]
+) -> tuple[list[LabelledPair], list[LabelledPair]]:
     """The training pairs and the held-out ones. Rows that name their split are obeyed.
 
     Remembered rules have seen the groups in `trained_on`, so those can test nothing.

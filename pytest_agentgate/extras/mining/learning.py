@@ -16,7 +16,7 @@ from pytest_agentgate.extras.mining.coded import applied, coded_candidates
 from pytest_agentgate.extras.mining.comparison import compare, comparison_questions
 from pytest_agentgate.extras.mining.differences import differences
 from pytest_agentgate.extras.mining.features import MOST_FIELDS, Features
-from pytest_agentgate.extras.mining.labelled_pairs import Pair
+from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
 from pytest_agentgate.extras.mining.options import Options
 from pytest_agentgate.extras.mining.proposals import examples, proposal_questions
 from pytest_agentgate.judge.spending import Meter
@@ -34,7 +34,7 @@ class Learning:
 
     def __init__(
         self,
-        pairs: Sequence[Pair],
+        pairs: Sequence[LabelledPair],
         given: Sequence[Candidate],
         bad_cases: Sequence[Case],
         options: Options,

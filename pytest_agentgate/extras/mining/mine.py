@@ -13,13 +13,13 @@ from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.candidates import Candidate, Floats, Table
 from pytest_agentgate.extras.mining.holdout import try_rubric, twin_notes
-from pytest_agentgate.extras.mining.labelled_pairs import Pair, input_key, split
+from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair, input_key, split
 from pytest_agentgate.extras.mining.learning import Learning
 from pytest_agentgate.extras.mining.memory import Memory
 from pytest_agentgate.extras.mining.options import Options
 from pytest_agentgate.extras.mining.results import Greedy, Mined, MinedRule
 from pytest_agentgate.extras.mining.rubric_file import criterion_ids
-from pytest_agentgate.extras.mining.stability import SIGNIFICANCE, Selection, Selector
+from pytest_agentgate.extras.mining.stability import SIGNIFICANCE, SelectedRules, Selector
 from pytest_agentgate.inputs.dataset import dataset_version
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import Usage
@@ -33,7 +33,7 @@ _ENOUGH_INPUTS = math.ceil(-math.log2(SIGNIFICANCE))
 class Mining:
     def __init__(
         self,
-        pairs: Sequence[Pair],
+        pairs: Sequence[LabelledPair],
         engine: Engine,
         options: Options,
         memory: Memory,
@@ -124,7 +124,7 @@ class Mining:
         )
         return mined, [table.candidates[row] for row in found.stable.rows]
 
-    def _rule(self, table: Table, row: int, found: Selection) -> MinedRule:
+    def _rule(self, table: Table, row: int, found: SelectedRules) -> MinedRule:
         candidate, lead = table.candidates[row], table.lead[row]
         frequency, exact = found.frequency[row]
         return MinedRule(
@@ -181,7 +181,7 @@ def _rubric(name: str, mined: Mined) -> dict[str, Any]:
     return {"name": name, "version": mined.version, "reference": "none", "criteria": criteria}
 
 
-def _left_out(table: Table, found: Selection) -> dict[str, str]:
+def _left_out(table: Table, found: SelectedRules) -> dict[str, str]:
     reasons = {}
     for row, candidate in enumerate(table.candidates):
         if candidate.source == "user" and row not in found.stable.rows:

@@ -8,8 +8,8 @@ from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.extras.mining.asking import excerpt
 from pytest_agentgate.extras.mining.candidates import Candidate
-from pytest_agentgate.extras.mining.differences import Difference
-from pytest_agentgate.extras.mining.labelled_pairs import Pair, shuffled
+from pytest_agentgate.extras.mining.differences import FeatureDifference
+from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair, shuffled
 from pytest_agentgate.extras.mining.options import Options
 from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
@@ -35,7 +35,7 @@ _ANGLES = (
 )
 
 
-def examples(pairs: Sequence[Pair], options: Options, seed: int) -> list[Pair]:
+def examples(pairs: Sequence[LabelledPair], options: Options, seed: int) -> list[LabelledPair]:
     """The pairs that the model is shown, each from another group."""
     by_group = {pair.group: pair for pair in pairs}
     most = min(options.samples * _PAIRS_PER_SAMPLE, max(1, int(_MOST_SHOWN * len(by_group))))
@@ -43,10 +43,10 @@ def examples(pairs: Sequence[Pair], options: Options, seed: int) -> list[Pair]:
 
 
 def proposal_questions(
-    shown: Sequence[Pair],
+    shown: Sequence[LabelledPair],
     bad_cases: Sequence[Case],
     own: Sequence[Candidate],
-    found: Sequence[Difference],
+    found: Sequence[FeatureDifference],
     options: Options,
 ) -> list[Question[list[Candidate]]]:
     rule = object_schema(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pytest_agentgate.extras.mining.candidates import Source
-from pytest_agentgate.extras.mining.differences import Difference
+from pytest_agentgate.extras.mining.differences import FeatureDifference
 from pytest_agentgate.model.record import Usage
 from pytest_agentgate.model.vocabulary import Layer
 
@@ -88,7 +88,7 @@ class Mined:
     own_rules_left_out: dict[str, str]
     candidates: dict[str, int]
     pairs: dict[str, int]
-    statistics: list[Difference]
+    statistics: list[FeatureDifference]
     # None where there was no rubric to test.
     holdout: HoldOut | None = None
     rubric: dict[str, Any] | None = None

@@ -14,7 +14,7 @@ from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import replacing
 from pytest_agentgate.inputs.files import read_text
 from pytest_agentgate.inputs.identity import fingerprint, slug
-from pytest_agentgate.inputs.scalars import scalar
+from pytest_agentgate.inputs.values import scalar
 
 _SEAL = "# Made by agentgate, which replaces this file only while it is unedited: "
 

@@ -84,7 +84,8 @@ class Search:
         while len(rows) and used < self._most:
             picks[rows, used] = self._merits(picks[rows, :used], weights[rows]).argmax(axis=1)
             rows = rows[picks[rows, used] != self.nothing]
-            used += bool(len(rows))
+            if len(rows):
+                used += 1
         # An early pick may only have stood in for later ones, so each must win its place again.
         for slot in range(used if used > 1 else 0):
             rows = np.flatnonzero(picks[:, slot] != self.nothing)

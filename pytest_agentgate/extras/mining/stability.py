@@ -42,7 +42,7 @@ class Ballot(NamedTuple):
 
 
 @dataclass(slots=True)
-class Selection:
+class SelectedRules:
     wrong_way: Flags
     flat: Flags
     # The share of shuffled labellings whose best rule is as good as the real one's.
@@ -63,7 +63,7 @@ class Selector:
         self._handicaps = np.array([c.handicap for c in table.candidates], "f4")
         self._subjects = np.array([c.subject or c.text for c in table.candidates])
 
-    def select(self, used: Flags, *, explain: bool = True) -> Selection:
+    def select(self, used: Flags, *, explain: bool = True) -> SelectedRules:
         """Steps 4 and 6 on the pairs in `used`. Unless `explain`, stop once nothing can pass."""
         table, random = self._table, np.random.default_rng(self._seed)
         lead, groups = table.lead[:, used], np.unique(self._groups[used], return_inverse=True)[1]
@@ -71,7 +71,7 @@ class Selector:
         z = lead @ weights / np.sqrt(lead**2 @ weights + 1e-9)
         gap = np.subtract(table.bad[:, used], table.good[:, used], dtype="f4").mean(axis=1)
         wrong_way = (z <= -_SEPARATES) | (gap < -_RATE_NOISE)
-        found = Selection(wrong_way, flat=~wrong_way & (z < _SEPARATES))
+        found = SelectedRules(wrong_way, flat=~wrong_way & (z < _SEPARATES))
         kept = np.flatnonzero(~(wrong_way | found.flat))
         if not len(kept):
             return found

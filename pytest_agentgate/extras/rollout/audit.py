@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.locking import Lock
 from pytest_agentgate.common.secrets import safe_json
-from pytest_agentgate.common.storage import check_format, load, now, replacing, unwritable
+from pytest_agentgate.common.storage import check_format, load, now, replacing
 from pytest_agentgate.model.rollout import FORMAT, Breaker
 
 _LOCK_WAIT = 600
@@ -54,15 +55,8 @@ class AuditLog:
 @contextmanager
 def locked_log(path: Path) -> Iterator[AuditLog]:
     """For one writer at a time, so that two jobs can't both run the rollback command."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=_LOCK_WAIT)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UsageError(f"another command is using {path}; try again when it ends") from None
-    except OSError as error:
-        raise unwritable(path, error) from None
+    busy = f"another command is using {path}; try again when it ends"
+    lock = Lock(path.with_name(f".{path.name}.lock"), busy=busy, wait=_LOCK_WAIT)
     try:
         yield AuditLog(path)
     finally:

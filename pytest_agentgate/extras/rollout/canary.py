@@ -18,7 +18,7 @@ from pytest_agentgate.extras.rollout.experiment import (
 from pytest_agentgate.extras.rollout.guardrails import check_guardrails, needed_columns
 from pytest_agentgate.extras.rollout.health import check_health
 from pytest_agentgate.extras.rollout.measure import measure
-from pytest_agentgate.extras.rollout.metric_signal import Evidence, read_metric
+from pytest_agentgate.extras.rollout.metric_signal import MetricEvidence, read_metric
 from pytest_agentgate.model.rollout import (
     FORMAT,
     Breaker,
@@ -41,7 +41,7 @@ def canary(source: Path, plan: Plan, state: State | None = None) -> CanaryResult
 def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
     stage, experiment = _current_stage(period(whole, plan), plan, state)
     measured = measure(experiment, plan)
-    evidence = Evidence(measured, plan)
+    evidence = MetricEvidence(measured, plan)
     present = np.flatnonzero(measured.daily.rows.any(axis=0))
     lifts = {TREATMENT: evidence.lifts(TREATMENT)}
     if STABILITY in present:

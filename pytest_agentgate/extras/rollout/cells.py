@@ -1,7 +1,6 @@
 """Numbers and days, however an export spells them. What is ambiguous is refused."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from datetime import date, datetime
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import polars as pl
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.extras.rollout.export import Export
+from pytest_agentgate.inputs.values import read_date
 
 MOST_DAYS = 2000
 _NOTHING = ["null", "none", "nan", "na", "n/a", "#n/a", "\\n", "-", "--", "–", "—", "#div/0!"]
@@ -72,19 +72,7 @@ def read_day(text: str, day_format: str | None = None, *, day_first: bool = Fals
     if (match := _NUMBERED_DAY.fullmatch(text)) and not re.fullmatch(r"(19|20)\d{6}", text):
         number = round(float(match[1].replace(",", ".")), 6)
         return Day(number, f"{number:.15g}")
-    from dateutil import parser
-
-    text = re.sub(r"(\d+)年\s*(\d+)月\s*(\d+)日?", r"\1-\2-\3", text)
-    day_first = day_first and not re.match(r"\d{4}", text)
-    with warnings.catch_warnings(action="ignore"):
-        # Two defaults show up a text that lacks its year, month or day.
-        first, second = (
-            parser.parse(text, default=default, dayfirst=day_first, ignoretz=True)
-            for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
-        )
-    if first != second:
-        raise ValueError(text)
-    return _dated(first)
+    return _dated(read_date(text, day_first=day_first))
 
 
 def _dated(day: date) -> Day:

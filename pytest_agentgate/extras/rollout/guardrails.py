@@ -9,7 +9,7 @@ from pytest_agentgate.extras.rollout.contrast import Contrast
 from pytest_agentgate.extras.rollout.experiment import CONTROL, TREATMENT, Experiment
 from pytest_agentgate.extras.rollout.levels import daily_sums, divide, item_levels, one_day
 from pytest_agentgate.extras.rollout.measure import Measurement, day_weights
-from pytest_agentgate.model.rollout import Finding
+from pytest_agentgate.model.rollout import CanaryCheck
 from pytest_agentgate.release.rollout_plan import Budget, Plan, Risk
 
 # One day's figure, or a share that chance assigns, must be this many standard errors over.
@@ -28,14 +28,14 @@ def needed_columns(plan: Plan) -> list[str]:
 
 def check_guardrails(
     whole: Experiment, stage: Experiment, measured: Measurement, plan: Plan
-) -> list[Finding]:
+) -> list[CanaryCheck]:
     """The budget is for the whole rollout; the other limits are for this stage of it."""
     if whole.items is None and (needed := needed_columns(plan)):
         raise UsageError(
             f"{whole.source} is a summary of one metric, so {needed[0]} can't be checked; "
             "export rows by item, or take that out of the plan"
         )
-    findings: list[Finding] = []
+    findings: list[CanaryCheck] = []
     if plan.limits.budget:
         findings += _budget(whole, plan.limits.budget)
     if plan.limits.traffic:
@@ -52,19 +52,21 @@ def _risks(plan: Plan) -> dict[str, Risk]:
     return risks
 
 
-def _bounded(name: str, what: str, value: float, limit: float, *, least: bool = False) -> Finding:
+def _bounded(
+    name: str, what: str, value: float, limit: float, *, least: bool = False
+) -> CanaryCheck:
     # Sums of decimals land a hair off the limit that they meet exactly.
     ok = bool((value >= limit if least else value <= limit) or np.isclose(value, limit, 1e-12, 0))
     side = "within" if ok else "under" if least else "over"
     message = f"{what} is {value:,.7g}, {side} the limit of {limit:,.7g}"
-    return Finding(name, ok, message, float(value), limit)
+    return CanaryCheck(name, ok, message, float(value), limit)
 
 
-def _no_data(name: str, column: str) -> Finding:
-    return Finding(name, None, f"the treatment has no {column} on the last day")
+def _no_data(name: str, column: str) -> CanaryCheck:
+    return CanaryCheck(name, None, f"the treatment has no {column} on the last day")
 
 
-def _budget(experiment: Experiment, budget: Budget) -> Iterator[Finding]:
+def _budget(experiment: Experiment, budget: Budget) -> Iterator[CanaryCheck]:
     daily = daily_sums(experiment.values(budget.column), len(experiment.days))
     spent = daily.y[:, TREATMENT]
     if not daily.rows[-1, TREATMENT]:
@@ -76,7 +78,7 @@ def _budget(experiment: Experiment, budget: Budget) -> Iterator[Finding]:
         yield _bounded("daily_budget", what, spent.max(), budget.daily)
 
 
-def _traffic(experiment: Experiment, measured: Measurement, plan: Plan, cap: float) -> Finding:
+def _traffic(experiment: Experiment, measured: Measurement, plan: Plan, cap: float) -> CanaryCheck:
     if column := plan.columns.get("traffic"):
         sizes = daily_sums(experiment.values(column), len(experiment.days)).y[-1]
     elif measured.design == "paired":
@@ -87,7 +89,7 @@ def _traffic(experiment: Experiment, measured: Measurement, plan: Plan, cap: flo
     else:
         sizes = measured.daily.rows[-1]
     if not sizes[CONTROL] or not sizes[TREATMENT]:
-        return Finding("traffic", None, "a bucket has no traffic on the last day")
+        return CanaryCheck("traffic", None, "a bucket has no traffic on the last day")
     share = sizes[TREATMENT] / sizes.sum()
     # Chance assigns whole items where they are split, and single visits where they are shared.
     assigned = measured.daily.rows[-1].sum() if measured.design == "split" else sizes.sum()
@@ -98,7 +100,7 @@ def _traffic(experiment: Experiment, measured: Measurement, plan: Plan, cap: flo
     return finding
 
 
-def _risk(experiment: Experiment, name: str, risk: Risk, alpha: float) -> Iterator[Finding]:
+def _risk(experiment: Experiment, name: str, risk: Risk, alpha: float) -> Iterator[CanaryCheck]:
     name = name if name == "tool_error_rate" else f"risk:{risk.metric}"
     days, values = len(experiment.days), experiment.values(risk.metric)
     daily = daily_sums(values, days)
@@ -122,7 +124,9 @@ def _risk(experiment: Experiment, name: str, risk: Risk, alpha: float) -> Iterat
         levels = item_levels(values, day_weights(daily.rows))
         low = Contrast(levels, TREATMENT, CONTROL).lifts(alpha / 5, alpha / 5)[-1].low
         if low is None:
-            yield Finding(name, None, f"too little data to compare {risk.metric} with control's")
+            yield CanaryCheck(
+                name, None, f"too little data to compare {risk.metric} with control's"
+            )
         else:
             allowed = float(risk.max_increase * abs(levels.mean[-1, CONTROL]))
             yield _bounded(name, f"the proven rise in {risk.metric}", max(low, 0), allowed)

@@ -9,7 +9,7 @@ from pytest_agentgate.extras.rollout.experiment import CONTROL, TREATMENT, Exper
 from pytest_agentgate.extras.rollout.levels import daily_sums
 from pytest_agentgate.extras.rollout.measure import Measurement, rows_by_item
 from pytest_agentgate.extras.rollout.sequential import Floats
-from pytest_agentgate.model.rollout import Finding
+from pytest_agentgate.model.rollout import CanaryCheck
 from pytest_agentgate.release.rollout_plan import BUCKETS, Plan
 
 _CHANCE = 0.001
@@ -20,7 +20,7 @@ _USUAL_RATIOS = (1, 3, 4, 8, 9, 18, 19, 48, 49, 98, 99)
 
 def check_health(
     experiment: Experiment, measured: Measurement, plan: Plan, share: float | None
-) -> list[Finding]:
+) -> list[CanaryCheck]:
     """`share` is the treatment's share of traffic at this stage of the ramp."""
     findings = [_fresh(experiment, measured)]
     if experiment.items is None:
@@ -44,7 +44,7 @@ def _mismatch(sizes: Floats, shares: list[float]) -> bool:
     return bool(chdtrc(len(sizes) - 1, ((sizes - expected) ** 2 / expected).sum()) < _CHANCE)
 
 
-def _sample_ratio(sizes: Floats, plan: Plan, share: float | None) -> Finding:
+def _sample_ratio(sizes: Floats, plan: Plan, share: float | None) -> CanaryCheck:
     seen = ", ".join(f"{name} {n:,.0f}" for name, n in zip(BUCKETS, sizes, strict=True) if n)
     if plan.split:
         planned = " : ".join(f"{value:g}" for value in plan.split.values())
@@ -62,31 +62,35 @@ def _sample_ratio(sizes: Floats, plan: Plan, share: float | None) -> Finding:
             else "an even or usual split; if it is meant, state it with --split BUCKET=SHARE"
         )
     if wrong:
-        return Finding("sample_ratio", False, f"sample-ratio mismatch: {seen} against {planned}")
-    return Finding("sample_ratio", True, f"{seen} fits {planned}")
+        return CanaryCheck(
+            "sample_ratio", False, f"sample-ratio mismatch: {seen} against {planned}"
+        )
+    return CanaryCheck("sample_ratio", True, f"{seen} fits {planned}")
 
 
-def _overlap(experiment: Experiment, counts: Floats) -> Finding:
+def _overlap(experiment: Experiment, counts: Floats) -> CanaryCheck:
     assert experiment.items is not None
     twice = experiment.items.gather(np.flatnonzero((counts > 0).sum(axis=1) > 1)).to_list()
     if not twice:
-        return Finding("overlap", True, "each item is in one bucket")
+        return CanaryCheck("overlap", True, "each item is in one bucket")
     message = (
         f"{counted(len(twice), 'item')} in two buckets: {listed(twice)}; fix the assignment, or "
         "pass --since if they moved, or --design paired if they are meant to be"
     )
-    return Finding("overlap", False, message, len(twice), 0)
+    return CanaryCheck("overlap", False, message, len(twice), 0)
 
 
-def _fresh(experiment: Experiment, measured: Measurement) -> Finding:
+def _fresh(experiment: Experiment, measured: Measurement) -> CanaryCheck:
     rows, day = measured.daily.rows, experiment.days[-1].label
     stopped = [name for i, name in enumerate(BUCKETS) if rows[:, i].any() and not rows[-1, i]]
     if stopped:
-        return Finding("last_day", False, f"no data for {listed(stopped)} on the last day, {day}")
-    return Finding("last_day", True, f"every bucket has data on day {day}")
+        return CanaryCheck(
+            "last_day", False, f"no data for {listed(stopped)} on the last day, {day}"
+        )
+    return CanaryCheck("last_day", True, f"every bucket has data on day {day}")
 
 
-def _empty_cells(experiment: Experiment, measured: Measurement) -> Finding:
+def _empty_cells(experiment: Experiment, measured: Measurement) -> CanaryCheck:
     """Cells that are lost in one bucket more than in the other bias the lift."""
     # A day that a bucket lacks altogether is left out for both.
     common = np.flatnonzero(measured.daily.rows[:, [CONTROL, TREATMENT]].all(axis=1))
@@ -96,10 +100,10 @@ def _empty_cells(experiment: Experiment, measured: Measurement) -> Finding:
     control, treatment = empty / total
     uneven = abs(control - treatment) > 0.05 and _mismatch(empty, list(total))
     message = f"{control:.1%} of control's cells and {treatment:.1%} of the treatment's are empty"
-    return Finding("empty_cells", not uneven, message)
+    return CanaryCheck("empty_cells", not uneven, message)
 
 
-def _drift(experiment: Experiment, name: str, limit: float) -> Finding:
+def _drift(experiment: Experiment, name: str, limit: float) -> CanaryCheck:
     """The Kolmogorov-Smirnov distance between the treatment's first and last day."""
     label = f"drift:{name}"
     values = experiment.values(name).filter((pl.col("bucket") == TREATMENT) & (pl.col("x") != 0))
@@ -108,7 +112,7 @@ def _drift(experiment: Experiment, name: str, limit: float) -> Finding:
         for day in (pl.col("day").min(), len(experiment.days) - 1)
     )
     if not len(last):
-        return Finding(label, None, f"the treatment has no {name} on the last day")
+        return CanaryCheck(label, None, f"the treatment has no {name} on the last day")
     points = np.concatenate([first, last])
     below = [np.searchsorted(sample, points, "right") / len(sample) for sample in (first, last)]
     distance = float(abs(below[0] - below[1]).max())
@@ -118,4 +122,4 @@ def _drift(experiment: Experiment, name: str, limit: float) -> Finding:
         f"{name} {'has drifted' if drifted else 'is steady'}: distance {distance:.2f} against "
         f"{limit:g}, median {np.median(first):.4g} at first and {np.median(last):.4g} now"
     )
-    return Finding(label, not drifted, message, distance, limit)
+    return CanaryCheck(label, not drifted, message, distance, limit)

@@ -12,11 +12,9 @@ import polars as pl
 from pytest_agentgate.calibration.figures import wilson
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.extras.rollout.experiment import CONTROL, TREATMENT
-from pytest_agentgate.inputs.files import read_rows
 from pytest_agentgate.model.rollout import Interval
-from pytest_agentgate.model.run_files import (
-    CASES,
-)
+from pytest_agentgate.model.run_files import CASES
+from pytest_agentgate.store.run_folder import read_cases
 
 _FEWEST_RANKED = 4
 
@@ -36,17 +34,16 @@ def scores_of_run(folder: Path, items: list[str], buckets: Sequence[str]) -> pl.
     """A case `ITEM` scores that item's treatment; `ITEM/BUCKET` or `ITEM:BUCKET`, that bucket."""
     places = {item: index for index, item in enumerate(items)}
     found = []
-    for row in read_rows(folder / CASES):
-        case = row.data if isinstance(row.data, dict) else {}
-        name, bucket, score = str(case.get("id")), TREATMENT, case.get("final_score")
+    for case in read_cases(folder):
+        name, bucket, score = case.id, TREATMENT, case.final_score
         parts = re.fullmatch(r"(.+)[/:](.+)", name)
         if name not in places and parts and parts[2] in buckets:
             name, bucket = parts[1], buckets.index(parts[2])
-        if name in places and isinstance(score, int | float):
+        if name in places and score is not None:
             found.append((places[name], bucket, float(score)))
     if not found:
         raise UsageError(
-            f"no scored case in {folder / 'cases.jsonl'} names an item; give the cases ids such "
+            f"no scored case in {folder / CASES} names an item; give the cases ids such "
             f"as {items[0]!r} or '{items[0]}/control'"
         )
     scores = pl.DataFrame(found, ["item", "bucket", "score"], orient="row")

@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
 
 @dataclass
-class Evidence:
+class MetricEvidence:
     measured: Measurement
     plan: Plan
 
@@ -167,7 +167,7 @@ class Evidence:
 
 
 def read_metric(
-    evidence: Evidence, lift: Lift, experiment: Experiment
+    evidence: MetricEvidence, lift: Lift, experiment: Experiment
 ) -> tuple[Reading, list[str]]:
     """The decision that the metric calls for, and the items that fell in every bucket."""
     measured, plan, days = evidence.measured, evidence.plan, len(experiment.days)
@@ -182,7 +182,7 @@ def read_metric(
         few = 0 < len(fallen) < measured.levels.units[-1, CONTROL] / 2
         if values is not None and few and harm.decision == "rollback":
             rest = of_items(values.filter(~pl.col("item").is_in(fallen)), days, plan)
-            harm = Evidence(rest, plan).harm() or outside
+            harm = MetricEvidence(rest, plan).harm() or outside
         return harm, names
     reading = _gain(evidence, lift)
     if reading.decision == "ramp":
@@ -192,7 +192,7 @@ def read_metric(
     return outside if names else reading, names
 
 
-def _gain(evidence: Evidence, lift: Lift) -> Reading:
+def _gain(evidence: MetricEvidence, lift: Lift) -> Reading:
     plan = evidence.plan
     bound = lift.low if plan.sign > 0 else lift.high
     if bound is None:

@@ -14,7 +14,7 @@ from pytest_agentgate.extras.rollout.experiment import Experiment, read_experime
 from pytest_agentgate.extras.rollout.judge_agreement import JudgeAgreement, agreement, scores_of_run
 from pytest_agentgate.extras.rollout.measure import row_notes
 from pytest_agentgate.extras.rollout.sequential import Floats
-from pytest_agentgate.inputs.scalars import scalar
+from pytest_agentgate.inputs.values import scalar
 from pytest_agentgate.model.rollout import FORMAT
 from pytest_agentgate.release.rollout_plan import Plan
 

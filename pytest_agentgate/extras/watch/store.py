@@ -227,7 +227,8 @@ class Store:
         for piece in arrival.pieces:
             new = db.execute("INSERT OR IGNORE INTO pieces VALUES (?, ?, ?, ?, ?)", (key, *piece))
             size += len(piece.data) * new.rowcount
-            self.ignored += not new.rowcount
+            if not new.rowcount:
+                self.ignored += 1
         if not size:
             return 0
         db.execute(

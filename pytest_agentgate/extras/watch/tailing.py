@@ -126,7 +126,8 @@ class Tailer:
                     break
                 arrivals += read
                 offset = file.tell()
-                line += data.endswith(b"\n") or len(data) == MAX_LINE
+                if data.endswith(b"\n") or len(data) == MAX_LINE:
+                    line += 1
         if offset == start.offset:
             self._exhausted[inode] = state
         elif not start.offset or start.mark == _mark(file, start.offset):

@@ -23,8 +23,10 @@ def trace_rows(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
     names: dict[str, None] = {}
     for spans in by_trace(span for value in values for span in flatten(value)):
         if row := trace_row(spans):
-            without_content += "skip" in row
-            graded += "skip" not in row
+            if "skip" in row:
+                without_content += 1
+            else:
+                graded += 1
             yield row
         else:
             dropped += len(spans)

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import plain, structured
 from pytest_agentgate.inputs.transcripts.shapes import Fields, described, fields, first, items, word
+from pytest_agentgate.inputs.values import clear_date, unix_nanoseconds
 
 
 class Span(TypedDict):
@@ -169,17 +170,15 @@ def _nanoseconds(value: Any) -> int:
         if isinstance(value, str) and value.isdecimal():
             value = int(value)
         elif isinstance(value, str):
-            value = datetime.fromisoformat(value)
+            value = clear_date(value)
         if isinstance(value, datetime):
             value = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
         elif isinstance(value, list):
             # The JavaScript SDK's pair of seconds and nanoseconds.
             seconds, nanoseconds = value
             value = int(seconds) * 10**9 + int(nanoseconds)
-        # Seconds, milliseconds and microseconds of this century each have their own size.
-        for limit, scale in ((1e9, 1), (5e9, 10**9), (5e12, 10**6), (5e15, 10**3), (_LAST_TIME, 1)):
-            if 0 <= value < limit:
-                return int(value * scale)
+        if 0 <= value < _LAST_TIME:
+            return unix_nanoseconds(value) or int(value)
     raise UsageError(f"a span's time is {described(value)}; use Unix nanoseconds or ISO 8601")
 
 

@@ -98,7 +98,8 @@ class Timeline:
             elif call.name == UNNAMED_TOOL:
                 self._stray_result(call)
             else:
-                self._turn += call.turn != turn
+                if call.turn != turn:
+                    self._turn += 1
                 turn = call.turn
                 self._add(step, agent)
 
