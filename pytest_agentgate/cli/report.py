@@ -8,9 +8,7 @@ from pathlib import Path
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.settings import load_settings, project_root
-from pytest_agentgate.model.run_files import (
-    RUN_FILES,
-)
+from pytest_agentgate.model.run_files import RUN_FILES
 from pytest_agentgate.report.formats import FORMATS, render, write_report
 from pytest_agentgate.report.github import annotations, append_job_summary
 from pytest_agentgate.report.stored import StoredRun

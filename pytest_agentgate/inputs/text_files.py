@@ -13,7 +13,8 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.inputs.limits import MAX_FILE, MAX_LINE, too_large
 
 UTF8 = "utf-8-sig"
-_SAMPLE_LINES, _SAMPLE_LINE_BYTES = 200, 1 << 16
+# A few lines are enough, and a damaged byte after them is then an error, not a reason to guess.
+_SAMPLE_LINES, _SAMPLE_LINE_BYTES = 10, 1 << 16
 _READ = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 # Other code pages that spreadsheets write. They are candidates only so that they are not misread.
 _REFUSED = ["big5", "cp932", "cp949"]

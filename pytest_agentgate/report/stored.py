@@ -11,13 +11,7 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.storage import read_versioned
 from pytest_agentgate.model.record import CaseRecord, RunRecord
 from pytest_agentgate.model.rollout import FORMAT, CanaryResult, ConvergeResult
-from pytest_agentgate.model.run_files import (
-    CANARY,
-    CASES,
-    CONVERGE,
-    PLAN,
-    RUN,
-)
+from pytest_agentgate.model.run_files import CANARY, CASES, CONVERGE, PLAN, RUN
 from pytest_agentgate.store.run_folder import read_cases, read_run
 
 T = TypeVar("T")

@@ -18,9 +18,7 @@ from pytest_agentgate.inputs.identity import canonical, slug
 from pytest_agentgate.inputs.text_files import reading
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.run_files import (
-    CASES,
-)
+from pytest_agentgate.model.run_files import CASES
 from pytest_agentgate.store.run_folder import parse_case
 from pytest_agentgate.suite.file import load_suite_file
 from pytest_agentgate.suite.suite import relative_path

@@ -284,6 +284,7 @@ def test_cells_hold_json_and_lines_span_quotes(save):
         ('id,input\n1,"open\n2,b\n', ":2: broken quoting"),
         ("id,input,Input \n", ":1: the columns 'input' and 'Input' have the same name"),
         ("\n\n", "is empty"),
+        (("input\n" + "退款\n" * 10).encode() + b"caf\xe9\n", ":12: this is not UTF-8"),
         ("input\nrefund-1 覆盖 some expected answer\n".encode("gbk"), "encoding is unclear"),
     ],
 )

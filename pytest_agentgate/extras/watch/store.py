@@ -20,9 +20,7 @@ from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import check_format, unwritable
 from pytest_agentgate.inputs.traces import Span
 from pytest_agentgate.inputs.traces.conventions import kind_of
-from pytest_agentgate.model.run_files import (
-    CASES,
-)
+from pytest_agentgate.model.run_files import CASES
 
 FORMAT = 1
 STATE = "state.sqlite"
