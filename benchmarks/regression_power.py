@@ -15,7 +15,7 @@ from tabulate import tabulate
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.decision.early_stop import EarlyStop
 from pytest_agentgate.decision.regression import compare
-from pytest_agentgate.model.record import SuitePlan
+from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.results.outcome import Outcome, SuiteResults, Trial
 from pytest_agentgate.store.baseline import Baseline, BaselineCase, BaselineSuite, standard_of
 

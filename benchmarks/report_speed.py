@@ -14,12 +14,14 @@ from playwright.sync_api import sync_playwright
 from process import apart, measured
 
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.run_log import Ledger
-from pytest_agentgate.model.record import CaseRecord, SuitePlan
+from pytest_agentgate.engine.run_log import RunLog
+from pytest_agentgate.model.plan import SuitePlan
+from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run, Step
 from pytest_agentgate.model.verdict import CriterionResult, Quote, RubricResult, Verdict
 from pytest_agentgate.report.formats import FORMATS
 from pytest_agentgate.report.tables import table
+from pytest_agentgate.suite.hooks import Hooks
 
 # (cases, steps in each)
 SIZES = [(1_000, 4), (10_000, 4), (10_000, 30)]
@@ -51,11 +53,11 @@ def simulated_case(number, steps):
 
 
 def store_run(folder, cases, steps):
-    ledger = Ledger(Settings(root=folder.parent, out=folder))
-    ledger.begin([SuitePlan(SUITE, cases=cases)], {SUITE: [f"case-{n}" for n in range(cases)]})
+    log = RunLog(settings := Settings(root=folder.parent, out=folder), Hooks(settings))
+    log.begin([SuitePlan(SUITE, cases=cases)], {SUITE: [f"case-{n}" for n in range(cases)]})
     for number in range(cases):
-        ledger.add(simulated_case(number, steps))
-    ledger.finish()
+        log.add(simulated_case(number, steps))
+    log.finish()
 
 
 def browse(browser, path):

@@ -13,6 +13,8 @@ _HOMES = {
     "CommandAgent": "agents.command",
     "HttpAgent": "agents.http",
     "Judge": "judge.config",
+    "JudgeProtocol": "judge.own_judge",
+    "Question": "model.question",
     "Rubric": "model.rubric",
     "Rule": "rules.base",
     "Run": "model.run",
@@ -23,15 +25,16 @@ _HOMES = {
     "UsageError": "common.errors",
     "Verdict": "model.verdict",
     "agent": "marks",
+    "calibration": "marks",
     "dataset": "marks",
     "gate": "marks",
     "hard_gate": "marks",
     "pairwise": "marks",
     "per_case": "agents.base",
-    "retrieved": "agents.tools",
+    "retrieved": "trial.tools",
     "rubric": "marks",
     "rule": "rules.base",
-    "tool": "agents.tools",
+    "tool": "trial.tools",
 }
 _MODULES = ("marks", "rules")
 
@@ -63,17 +66,18 @@ if TYPE_CHECKING:
     from pytest_agentgate.agents.chat import ChatAgent as ChatAgent
     from pytest_agentgate.agents.command import CommandAgent as CommandAgent
     from pytest_agentgate.agents.http import HttpAgent as HttpAgent
-    from pytest_agentgate.agents.tools import retrieved as retrieved
-    from pytest_agentgate.agents.tools import tool as tool
     from pytest_agentgate.common.errors import UsageError as UsageError
     from pytest_agentgate.judge.config import Judge as Judge
+    from pytest_agentgate.judge.own_judge import JudgeProtocol as JudgeProtocol
     from pytest_agentgate.marks import agent as agent
+    from pytest_agentgate.marks import calibration as calibration
     from pytest_agentgate.marks import dataset as dataset
     from pytest_agentgate.marks import gate as gate
     from pytest_agentgate.marks import hard_gate as hard_gate
     from pytest_agentgate.marks import pairwise as pairwise
     from pytest_agentgate.marks import rubric as rubric
     from pytest_agentgate.model.case import Case as Case
+    from pytest_agentgate.model.question import Question as Question
     from pytest_agentgate.model.record import CaseRecord as CaseRecord
     from pytest_agentgate.model.record import Check as Check
     from pytest_agentgate.model.record import RunRecord as RunRecord
@@ -85,6 +89,8 @@ if TYPE_CHECKING:
     from pytest_agentgate.model.verdict import Verdict as Verdict
     from pytest_agentgate.rules.base import Rule as Rule
     from pytest_agentgate.rules.base import rule as rule
+    from pytest_agentgate.trial.tools import retrieved as retrieved
+    from pytest_agentgate.trial.tools import tool as tool
 else:
     # A type checker that saw this function would accept any misspelt name.
     def __getattr__(name: str) -> object:

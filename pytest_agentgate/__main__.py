@@ -1,3 +1,3 @@
-from pytest_agentgate.cli.main import main
+from pytest_agentgate.cli.main import script
 
-raise SystemExit(main())
+raise SystemExit(script())

@@ -1,3 +1,4 @@
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -5,6 +6,9 @@ from pathlib import Path
 import pytest
 from fake_judge import FakeJudge
 from project import Project
+
+# Loaded now, so that pytester's runs share them and do not each import a copy.
+importlib.import_module("pytest_agentgate.plugin.activation")
 
 KEY = "sk-test-0123456789abcdef"
 

@@ -13,8 +13,9 @@ import rule_stub
 
 import pytest_agentgate
 from pytest_agentgate import Rule, marks, rules
+from pytest_agentgate.grading.rubrics import RubricSpec
 from pytest_agentgate.inputs.dataset import DatasetSpec
-from pytest_agentgate.suite.spec import CalibrationSpec, PairwiseSpec, RubricSpec, SuiteSpec
+from pytest_agentgate.suite.spec import CalibrationSpec, PairwiseSpec, SuiteSpec
 from pytest_agentgate.suite.thresholds import Thresholds
 
 ROOT = Path(__file__).parent.parent

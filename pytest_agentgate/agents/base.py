@@ -10,66 +10,57 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pytest_agentgate.agents.calls import UserCode
 from pytest_agentgate.agents.conversation import Conversation, Reply, Turn, only_run, only_turn
 from pytest_agentgate.agents.held_open import held_open
-from pytest_agentgate.agents.recorder import Recorder, recording
 from pytest_agentgate.agents.script import Script, read_script
 from pytest_agentgate.agents.simulated_user import next_message
 from pytest_agentgate.agents.streams import whole
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.judge.client import JudgeClient
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.trial.current import Context, entered
+from pytest_agentgate.trial.observing import observing
+from pytest_agentgate.trial.recorder import Recorder
+from pytest_agentgate.trial.trial import Trial
 
 Ask = Callable[[Turn], Awaitable[Reply]]
 
 
-@dataclass(frozen=True, slots=True)
-class AgentServices:
-    """What the engine lends an agent for one trial."""
-
-    user_code: UserCode
-    to_run: Callable[[Any], Run]
-    # The suite's judge, with its limits and budget. It plays the simulated user.
-    judge: JudgeClient | None = None
-    trial: int = 0
-
-
 class Agent(ABC):
     @abstractmethod
-    def session(self, case: Case, services: AgentServices) -> AbstractAsyncContextManager[Ask]:
+    def session(self, trial: Trial) -> AbstractAsyncContextManager[Ask]:
         """Lasts for all the turns of one trial."""
 
     def check(self) -> None:  # noqa: B027
         """Raise `UsageError` if no call could succeed."""
 
-    async def run(self, case: Case, services: AgentServices) -> Run:
+    async def run(self, trial: Trial) -> Run:
         """One independent trial. Raises `Raised` or `CallError` where there is no run."""
-        script = read_script(case)
-        async with self.session(case, services) as ask:
+        script = read_script(trial.case)
+        async with self.session(trial) as ask:
             if script:
-                return await _converse(ask, script, services)
-            reply = await ask(only_turn(case.input))
-            return only_run(reply, services.to_run(reply.value))
+                return await _converse(ask, script, trial)
+            reply = await ask(only_turn(trial.case.input))
+            return only_run(reply, trial.to_run(reply.value))
 
 
-async def _converse(ask: Ask, script: Script, services: AgentServices) -> Run:
-    earlier = services.to_run(script.history).steps if script.history else []
+async def _converse(ask: Ask, script: Script, trial: Trial) -> Run:
+    earlier = trial.to_run(script.history).steps if script.history else []
     conversation = Conversation(script.history, earlier)
 
     async def exchange(message: Any) -> None:
         reply = await ask(conversation.say(message))
-        conversation.hear(reply, services.to_run(reply.value))
+        conversation.hear(reply, trial.to_run(reply.value))
 
     for message in script.turns:
         await exchange(message)
     while script.user and conversation.turns < script.user.max_turns:
-        if services.judge is None:
+        if trial.judge is None:
             raise UsageError("a simulated user is played by the judge's model; configure a judge")
-        message = await next_message(
-            services.judge, script.user, conversation.spoken, services.trial, conversation.id
-        )
+        with entered(Context(trial)):
+            message = await next_message(
+                trial.judge, script.user, conversation.spoken, trial.number, conversation.id
+            )
         if message is None:
             break
         await exchange(message)
@@ -81,10 +72,10 @@ class CallableAgent(Agent):
     function: Callable[[Any], Any]
 
     @asynccontextmanager
-    async def session(self, case: Case, services: AgentServices) -> AsyncIterator[Ask]:
-        with recording() as recorder:
-            call = partial(services.user_code.call, self.function)
-            yield partial(_ask, call, services, recorder, history=True)
+    async def session(self, trial: Trial) -> AsyncIterator[Ask]:
+        with observing(trial) as recorder:
+            call = partial(trial.user_code.call, self.function)
+            yield partial(_ask, call, trial, recorder, history=True)
 
 
 @dataclass(frozen=True)
@@ -93,17 +84,17 @@ class PerCaseAgent(Agent):
     history: bool
 
     @asynccontextmanager
-    async def session(self, case: Case, services: AgentServices) -> AsyncIterator[Ask]:
-        with recording() as recorder:
-            async with held_open(partial(self.open, case), services.user_code) as call:
+    async def session(self, trial: Trial) -> AsyncIterator[Ask]:
+        with observing(trial) as recorder:
+            async with held_open(partial(self.open, trial.case), trial.user_code) as call:
                 # The set-up's own calls, which may fill a database, are not the agent's.
                 recorder.take()
-                yield partial(_ask, call, services, recorder, history=self.history)
+                yield partial(_ask, call, trial, recorder, history=self.history)
 
 
 async def _ask(
     call: Callable[[Any], Awaitable[Any]],
-    services: AgentServices,
+    trial: Trial,
     recorder: Recorder,
     turn: Turn,
     *,
@@ -113,7 +104,7 @@ async def _ask(
     # An agent that appends to a message list must not change the next trial's input.
     own = copy.deepcopy(given) if isinstance(given, list | dict) else given
     started = time.perf_counter()
-    answer = await whole(await call(own), services.user_code)
+    answer = await whole(await call(own), trial.user_code)
     return Reply(answer, time.perf_counter() - started, recorder.take(), recorder.stray)
 
 
@@ -122,6 +113,13 @@ def per_case(open: Callable[[Case], Any], *, history: bool = False) -> Agent:
 
     `open(case)` is a generator or a context manager, sync or async, that yields the callable.
     In a conversation it gets the newest message or, with `history`, the list of all so far.
+
+    Example:
+        def opened(case):
+            with Shop(orders=case["orders"]) as shop:
+                yield SupportBot(shop).answer
+
+        agent = per_case(opened)
     """
     if inspect.isasyncgenfunction(open):
         open = asynccontextmanager(open)

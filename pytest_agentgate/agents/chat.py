@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_agentgate.agents.base import AgentServices
 from pytest_agentgate.agents.remote import Remote, Send, excerpt
 from pytest_agentgate.agents.template import Values, with_environment
 from pytest_agentgate.agents.web import connected
@@ -18,6 +17,7 @@ from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.validation import Amount, Count
 from pytest_agentgate.inputs.text_files import read_text
 from pytest_agentgate.model.case import lookup
+from pytest_agentgate.trial.trial import Trial
 
 
 class ChatAgent(Remote):
@@ -71,10 +71,10 @@ class ChatAgent(Remote):
         messages = [*body["messages"], *values.request("{{messages}}")]
         return replace(self._opening, body=body | {"messages": messages})
 
-    def _answer(self, response: Any, services: AgentServices) -> Any:
+    def _answer(self, response: Any, trial: Trial) -> Any:
         if not isinstance(lookup(response, "choices.0.message"), dict):
             raise CallError(f"the agent's answer is not a chat completion: {excerpt(response)}")
-        run = services.to_run(response | {"object": "chat.completion"})
+        run = trial.to_run(response | {"object": "chat.completion"})
         if not (run.text or run.tool_calls):
             reason = lookup(response, "choices.0.finish_reason")
             raise CallError(f"the agent's answer is empty (finish_reason: {reason})")

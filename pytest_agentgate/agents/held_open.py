@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from typing import Any
 
-from pytest_agentgate.agents.calls import UserCode
 from pytest_agentgate.common.errors import CallError
+from pytest_agentgate.trial.user_code import UserCode
 
 _END: Any = object()
 

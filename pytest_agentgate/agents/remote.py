@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from pytest_agentgate.agents.base import Agent, AgentServices, Ask
+from pytest_agentgate.agents.base import Agent, Ask
 from pytest_agentgate.agents.conversation import Reply, Turn
 from pytest_agentgate.agents.template import Values
 from pytest_agentgate.common.errors import CallError
@@ -18,8 +18,9 @@ from pytest_agentgate.common.text import clip
 from pytest_agentgate.common.validation import Spec
 from pytest_agentgate.inputs.limits import MB
 from pytest_agentgate.inputs.transcripts.written import written_call
-from pytest_agentgate.model.case import Case, lookup
+from pytest_agentgate.model.case import lookup
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.trial.trial import Trial
 
 MAX_RESPONSE = 16 * MB
 _ABSENT = object()
@@ -52,18 +53,18 @@ class Remote(Spec, Agent):
         """An async context manager that yields a `Send`, and lasts for one trial."""
 
     @abstractmethod
-    def _answer(self, response: Any, services: AgentServices) -> Any: ...
+    def _answer(self, response: Any, trial: Trial) -> Any: ...
 
     @asynccontextmanager
-    async def session(self, case: Case, services: AgentServices) -> AsyncIterator[Ask]:
+    async def session(self, trial: Trial) -> AsyncIterator[Ask]:
         previous = None
 
         async def ask(turn: Turn) -> Reply:
             nonlocal previous
             started = time.perf_counter()
-            async with services.user_code.deadline():
-                previous = await send(Values(case, turn, previous))
-            return Reply(self._answer(previous, services), time.perf_counter() - started)
+            async with trial.user_code.deadline():
+                previous = await send(Values(trial.case, turn, previous))
+            return Reply(self._answer(previous, trial), time.perf_counter() - started)
 
         async with self._connected() as send:
             yield ask
@@ -74,7 +75,7 @@ class Templated(Remote):
     response: ResponsePath | None = Field(default=None, description="Where the answer is.")
     tool_calls: ResponsePath | None = Field(default=None, description="Where the calls are.")
 
-    def _answer(self, response: Any, services: AgentServices) -> Any:
+    def _answer(self, response: Any, trial: Trial) -> Any:
         answer = _at(response, self.response, "response") if self.response else response
         if answer is None:
             raise CallError(f"the agent's answer is null; its response was {excerpt(response)}")
@@ -83,7 +84,7 @@ class Templated(Remote):
         calls = _at(response, self.tool_calls, "tool_calls") or []
         if not isinstance(calls, list):
             raise CallError(f"`tool_calls` leads to {excerpt(calls)}, which is not a list")
-        run = services.to_run(answer)
+        run = trial.to_run(answer)
         if run.tool_calls:
             return run
         steps = [step for step in run.steps if step.number != run.output_step]

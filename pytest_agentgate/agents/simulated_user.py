@@ -6,9 +6,9 @@ from typing import Any
 
 from pytest_agentgate.agents.script import UserSpec
 from pytest_agentgate.common.errors import CallError, SimulatedUserError
-from pytest_agentgate.judge.client import JudgeClient, Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import fenced, section
+from pytest_agentgate.model.question import ConnectedJudge, Question
 from pytest_agentgate.model.run import Step
 
 _INSTRUCTIONS = """\
@@ -30,7 +30,7 @@ _SCHEMA = object_schema({"done": {"type": "boolean"}, "message": {"type": "strin
 
 
 async def next_message(
-    client: JudgeClient, user: UserSpec, spoken: Sequence[Step], trial: int, conversation_id: str
+    client: ConnectedJudge, user: UserSpec, spoken: Sequence[Step], trial: int, conversation_id: str
 ) -> str | None:
     """What the user says after `spoken`, or None once they are done."""
     brief = f"Goal: {user.goal}\nPersona: {user.persona or 'an ordinary user'}"

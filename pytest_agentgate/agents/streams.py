@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Iterator
 from io import StringIO
 from typing import Any
 
-from pytest_agentgate.agents.calls import UserCode
 from pytest_agentgate.inputs.limits import MAX_RUN_CHARACTERS
+from pytest_agentgate.trial.user_code import UserCode
 
 
 async def whole(answer: Any, user_code: UserCode) -> Any:

@@ -3,9 +3,10 @@
 import argparse
 import sys
 
-from pytest_agentgate.cli.online_flags import add_task, task_from
+from pytest_agentgate.cli.online_flags import OF_DATASETS, TASK_SETTINGS, add_task, task_from
 from pytest_agentgate.cli.output import show_run
-from pytest_agentgate.cli.setting_flags import add_settings
+from pytest_agentgate.cli.setting_flags import add_settings, refuse, set_aside
+from pytest_agentgate.common.options import OPTIONS
 from pytest_agentgate.traffic.evaluation import Evaluation
 
 
@@ -17,17 +18,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=sys.stderr.isatty(),
         help="show a progress bar on stderr; by default, in a terminal",
     )
-    add_settings(parser, "out", "resume", "baseline", "save_baseline", "record", "replay")
-    add_settings(parser, "review", "review_sample", "agent_version", "prompt_version", "model")
-    add_settings(parser, "report")
+    add_settings(parser, *(name for name in OPTIONS if name not in TASK_SETTINGS))
 
 
 def run(args: argparse.Namespace) -> int:
     task = task_from(args)
-    task.settings.shard, task.settings.early_stop = None, False
-    # The project's own are of its datasets: traces must not be compared with them, or replace them.
-    for name in ("baseline", "save_baseline", "record", "replay") if task.online.traces else ():
-        if getattr(args, f"gate_{name}") is None:
-            setattr(task.settings, name, None)
+    if task.online.traces:
+        set_aside(args, task.settings, *OF_DATASETS)
+        because = "traces are graded once each, as they are stored"
+        refuse(
+            task.settings,
+            "shard",
+            "change",
+            "changed_since",
+            "repeat",
+            "early_stop",
+            because=because,
+        )
     evaluation = Evaluation(task, progress=args.progress, typed=args.typed)
     return show_run(args, *evaluation.run(), task.settings)

@@ -114,8 +114,6 @@ def _run(name: str, words: list[str]) -> int:
     command = import_module(f"{__package__}.{name.replace('-', '_')}")
     parser = argparse.ArgumentParser(prog=f"agentgate {name}", description=COMMANDS[name])
     command.configure(parser)
-    # Until online_flags.py stops replacing this method, which would parse twice.
-    vars(parser).pop("parse_known_args", None)
     # Intermixed, so that a flag may stand between files: `eval SUITE --since 4h TRACES`.
     args = parser.parse_intermixed_args(words[1:], argparse.Namespace(command=name, typed=words))
 

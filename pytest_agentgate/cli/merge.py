@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shards", nargs="+", type=Path, metavar="RUN", help="each shard's folder")
     add_settings(parser, "out", "baseline", "save_baseline", "pool_baseline", "max_drop")
     add_settings(parser, "qualify", "qualifications", "require_qualified", "golden", "review")
-    add_settings(parser, "report")
+    add_settings(parser, "report", "stage")
     add_json_flag(parser)
 
 

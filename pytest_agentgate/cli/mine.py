@@ -26,7 +26,7 @@ from pytest_agentgate.extras.mining.rubric_file import check_target, write_rubri
 from pytest_agentgate.extras.mining.summary import summary
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
 from pytest_agentgate.inputs.identity import slug
-from pytest_agentgate.model.record import Usage
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.report.terminal import spending
 
 

@@ -2,13 +2,26 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from pytest_agentgate.cli.field_flag import add_field_flag, field_map
 from pytest_agentgate.cli.output import add_json_flag
 from pytest_agentgate.cli.setting_flags import JUDGING, add_settings, settings_from
 from pytest_agentgate.suite.file import AlertLimits, OnlineSpec
 from pytest_agentgate.traffic.task import Task
+
+TASK_SETTINGS = (*JUDGING, "judge_concurrency", "agent_timeout", "seed", "tag", "exclude_tag")
+# Traces must not be compared with the baseline of a project's datasets, or replace it.
+OF_DATASETS = (
+    "baseline",
+    "save_baseline",
+    "pool_baseline",
+    "max_drop",
+    "early_stop",
+    "record",
+    "replay",
+    "regrade",
+    "repeat",
+)
 
 
 def add_task(parser: argparse.ArgumentParser, *, limit: str) -> None:
@@ -27,15 +40,8 @@ def add_task(parser: argparse.ArgumentParser, *, limit: str) -> None:
     add("--sample", type=_share, metavar="SHARE", help="only this share, chosen by id: 0.1 or 10%%")
     add("--limit", "--max-count", metavar="N", help=limit)
     add_field_flag(parser)
-    add_settings(parser, *JUDGING, "seed")
+    add_settings(parser, *TASK_SETTINGS)
     add_json_flag(parser)
-
-    def in_any_order(words: Any, namespace: Any) -> Any:
-        """Left to itself, a subcommand's parser refuses `SUITE --since 4h TRACES`."""
-        del vars(parser)["parse_known_args"]
-        return parser.parse_known_intermixed_args(words, namespace)
-
-    vars(parser)["parse_known_args"] = in_any_order
 
 
 def task_from(args: argparse.Namespace) -> Task:

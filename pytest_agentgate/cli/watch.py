@@ -7,8 +7,9 @@ import signal
 import sys
 from pathlib import Path
 
-from pytest_agentgate.cli.online_flags import add_task, task_from
+from pytest_agentgate.cli.online_flags import OF_DATASETS, add_task, task_from
 from pytest_agentgate.cli.output import EXIT_STATUS, show
+from pytest_agentgate.cli.setting_flags import refuse, set_aside
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.options import flag
 from pytest_agentgate.common.secrets import redact
@@ -65,7 +66,11 @@ def run(args: argparse.Namespace) -> int:
         _command(args.on_alert or ""),
         args.fresh_figures,
     )
-    watcher = Watcher(task_from(args), options, say)
+    task = task_from(args)
+    set_aside(args, task.settings, *OF_DATASETS)
+    deciding = ("stage", "shard", "change", "changed_since", "qualify", "resume")
+    refuse(task.settings, *deciding, because="`watch` is a monitor, and decides no run")
+    watcher = Watcher(task, options, say)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     status = watcher.run()

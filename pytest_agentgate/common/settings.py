@@ -70,6 +70,8 @@ class Settings(Spec):
     exclude_tag: Words = Field(default_factory=list)
     shard: tuple[int, int] | None = None
     seed: int = 0
+    # Modules with hooks, beside those that pytest would load.
+    plugins: Words = Field(default_factory=list)
 
     agent_version: str | None = None
     prompt_version: str | None = None
@@ -150,7 +152,7 @@ class Settings(Spec):
         return self.root / WORK_FOLDER / "runs"
 
     @property
-    def tape(self) -> Path | None:
+    def played_back(self) -> Path | None:
         """The recording that stands in for the agent."""
         return self.replay or self.regrade
 

@@ -46,8 +46,14 @@ def write_json(path: Path, value: Any) -> None:
         file.write(safe_json(value, indent=2) + "\n")
 
 
-def read_versioned(path: Path, shape: type[T], what: str, newest: int = 1) -> T:
-    """Open a JSON file whose `format` key holds its version."""
+def read_versioned(
+    path: Path,
+    shape: type[T],
+    what: str,
+    newest: int = 1,
+    upgrade: Callable[[dict[str, Any]], None] | None = None,
+) -> T:
+    """Open a JSON file whose `format` key holds its version. `upgrade` mends an older one."""
     try:
         data = json.loads(path.read_bytes())
     except OSError as error:
@@ -55,6 +61,8 @@ def read_versioned(path: Path, shape: type[T], what: str, newest: int = 1) -> T:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a whole {what} ({error}); restore or remake it") from None
     check_format(data, path, what, newest)
+    if upgrade and data["format"] < newest:
+        upgrade(data)
     return load(shape, data, f"{path} is not a valid {what}")
 
 
@@ -91,3 +99,7 @@ def work_folder(path: Path) -> Path:
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def relative_path(path: Path, root: Path) -> str:
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from pytest_agentgate.common.text import counted, listed, percent
-from pytest_agentgate.model.record import Check, Estimate, SuiteRecord
+from pytest_agentgate.model.metrics import Estimate
+from pytest_agentgate.model.record import Check, SuiteRecord
 from pytest_agentgate.model.vocabulary import Decision
 
 
@@ -29,7 +30,7 @@ def suite_checks(suite: SuiteRecord, *, require_qualified: bool) -> Iterator[Che
     if leaks := [f"{x.case} ({x.split}) and {x.twin} ({x.twin_split})" for x in suite.plan.leaks]:
         message = f"{counted(len(leaks), 'leak')} between splits: {listed(leaks)}; keep one of each"
         yield Check("splits", "needs_review", message, suite.name)
-    gating = suite.plan.mode in ("scoring", "versus")
+    gating = not suite.plan.grading.measures_judge
     if suite.qualifications and thresholds.get("require_qualified", require_qualified and gating):
         sound = all(status.status == "qualified" for status in suite.qualifications)
         message = "; ".join(f"the judge of {s.rubric} is {s.message}" for s in suite.qualifications)

@@ -1,27 +1,21 @@
 """From the results of all cases to the run record and its one decision."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
-from pytest_agentgate.calibration import qualification
-from pytest_agentgate.calibration.figures import figures, judge_report
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now
 from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.decision.checks import suite_checks
 from pytest_agentgate.decision.diagnosis import diagnose
-from pytest_agentgate.model.record import (
-    FORMAT,
-    Check,
-    Circumstances,
-    Finding,
-    Metrics,
-    RunPlan,
-    RunRecord,
-    SuiteRecord,
-    Usage,
-)
+from pytest_agentgate.judge_quality import qualification
+from pytest_agentgate.judge_quality.figures import figures, judge_report
+from pytest_agentgate.model.finding import Finding
+from pytest_agentgate.model.metrics import Metrics
+from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.record import FORMAT, Check, RunEvents, RunRecord, SuiteRecord
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.vocabulary import Decision
 from pytest_agentgate.results.metrics import breakdown, measure
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
@@ -38,13 +32,13 @@ def decide(
     plan: RunPlan,
     suites: Sequence[SuiteResults],
     settings: Settings,
-    circumstances: Circumstances,
+    events: RunEvents,
     baseline: Baseline | None = None,
     more_checks: MoreChecks = lambda suite: (),
 ) -> RunRecord:
     ran = [suite for suite in suites if suite.outcomes]
-    missing = {s.plan.name: _missing(plan, s, circumstances) for s in suites}
-    record = _blank_record(plan, ran, settings, circumstances)
+    missing = {s.plan.name: _missing(plan, s, events) for s in suites}
+    record = _blank_record(plan, ran, settings, events)
     if settings.qualify and not plan.shard:
         record.checks += qualification.qualify(ran, settings)
     record.suites = [_suite_record(suite, settings) for suite in suites]
@@ -60,81 +54,89 @@ def decide(
     if baseline and ran and not plan.shard:
         from pytest_agentgate.decision.regression import compare
 
-        certain = circumstances.regression_certain_after
+        certain = events.regression_certain_after
         record.regression, checks = compare(baseline, suites, settings, stopped_after=certain)
         record.checks += checks if certain or not any(missing.values()) else []
     elif not (plan.shard or settings.save_baseline) and _bounds_drop(ran, settings):
         message = "no drop can be ruled out without a baseline; name one with --gate-baseline"
         record.checks.append(Check("max_drop", "needs_review", message))
 
-    findings = list(circumstances.findings)
+    findings = list(events.findings)
     for suite, results in zip(record.suites, suites, strict=True):
         own = _case_findings(suite.name, results.cases)
         own += [_finding(check) for check in record.checks if check.suite == suite.name]
         if results.outcomes:
-            doubts: list[Decision] = ["needs_review"] * bool(missing[suite.name])
-            suite.decision = worst([*doubts, *(decision for decision, _ in own)])
+            suite.decision = worst(finding.decision for finding in own)
+            if missing[suite.name]:
+                suite.decision = worst([suite.decision, "needs_review"])
         findings += own
     findings += [_finding(check) for check in record.checks if check.suite is None]
-    findings += _gaps(sum(missing.values()), bool(ran), circumstances)
+    findings += _gaps(sum(missing.values()), bool(ran), events)
     settle(record, findings)
     record.diagnosis = diagnose(suites, record, settings)
-    record.partial_reasons = _partial_reasons(record, circumstances)
+    record.partial_reasons = partial_reasons(record)
     record.partial = bool(record.partial_reasons)
     return record
 
 
 def settle(record: RunRecord, findings: Iterable[Finding]) -> None:
     """Let further findings lower the decision."""
-    against = [finding for finding in findings if finding[0] != "pass"]
-    record.decision = worst([record.decision, *(decision for decision, _ in against)])
-    record.reasons += [reason for _, reason in sorted(against, key=lambda finding: finding[0])]
+    against = [finding for finding in findings if finding.decision != "pass"]
+    against.sort(key=lambda finding: finding.decision != "block")
+    record.decision = worst([record.decision, *(finding.decision for finding in against)])
+    record.findings += against
+    record.reasons += [finding.text for finding in against]
 
 
 def _bounds_drop(suites: Sequence[SuiteResults], settings: Settings) -> bool:
     return any(settings.max_drop is not None or "max_drop" in s.plan.thresholds for s in suites)
 
 
-def _missing(plan: RunPlan, suite: SuiteResults, circumstances: Circumstances) -> int:
+def _missing(plan: RunPlan, suite: SuiteResults, events: RunEvents) -> int:
     name = suite.plan.name
     absent = sum(case_id not in suite.outcomes for case_id in plan.selected.get(name, ()))
-    return max(0, absent - circumstances.skipped.get(name, 0))
+    return max(0, absent - events.skipped.get(name, 0))
 
 
 def _finding(check: Check) -> Finding:
     place = f"{check.suite}: " if check.suite else ""
-    return check.decision, f"{place}{check.name}: {check.message}"
+    return Finding("check", check.decision, f"{place}{check.name}: {check.message}")
 
 
 def _case_findings(suite: str, cases: Sequence[Outcome]) -> list[Finding]:
-    kinds: dict[str, Finding] = {
+    kinds: dict[str, tuple[Decision, str]] = {
         "fail": ("block", "failed"),
         "needs_review": ("needs_review", "in doubt"),
         "error": ("needs_review", "in error"),
     }
     return [
-        (decision, f"{suite}: {counted(len(ids), 'case')} {word}: {listed(ids)}")
+        Finding("cases", decision, f"{suite}: {counted(len(ids), 'case')} {word}: {listed(ids)}")
         for kind, (decision, word) in kinds.items()
         if (ids := [case.id for case in cases if case.decision == kind and not case.excuse])
     ]
 
 
-def _gaps(missing: int, evaluated: bool, circumstances: Circumstances) -> list[Finding]:
-    stopped = circumstances.stopped
+def _gaps(missing: int, evaluated: bool, events: RunEvents) -> list[Finding]:
+    stopped = events.stopped
     if missing:
         cause = f": {stopped}" if stopped else ""
-        return [("needs_review", f"no result for {counted(missing, 'case')}{cause}")]
+        return [
+            Finding("not_run", "needs_review", f"no result for {counted(missing, 'case')}{cause}")
+        ]
     if evaluated:
         return []
     cause = stopped or "no gated case was collected, or a filter or skip left none"
-    return [("needs_review", f"nothing was evaluated: {cause}")]
+    return [Finding("not_run", "needs_review", f"nothing was evaluated: {cause}")]
 
 
-def _partial_reasons(record: RunRecord, circumstances: Circumstances) -> list[str]:
-    reasons = list(circumstances.partial_reasons)
+def partial_reasons(record: RunRecord, except_for: Collection[str] = ()) -> list[str]:
+    """What the run left out, apart from the suites `except_for`."""
+    reasons = list(record.circumstances.partial_reasons)
     if record.shard:
         return [*reasons, f"this is shard {record.shard}"]
     for suite in record.suites:
+        if suite.name in except_for:
+            continue
         if suite.decision == "skipped":
             reasons.append(f"{suite.name} did not run")
         elif not suite.whole:
@@ -144,10 +146,10 @@ def _partial_reasons(record: RunRecord, circumstances: Circumstances) -> list[st
 
 
 def _blank_record(
-    plan: RunPlan, ran: Sequence[SuiteResults], settings: Settings, circumstances: Circumstances
+    plan: RunPlan, ran: Sequence[SuiteResults], settings: Settings, events: RunEvents
 ) -> RunRecord:
     usage = Usage()
-    for part in (circumstances.unused, *(suite.usage for suite in ran)):
+    for part in (events.unused, *(suite.usage for suite in ran)):
         usage.add(part)
     judges = {f"{s.judge.model}@{s.judge.fingerprint[:8]}" for s in ran if s.judge}
     versions = sorted({suite.plan.dataset_version for suite in ran})
@@ -167,20 +169,22 @@ def _blank_record(
         prompt_version=plan.prompt_version,
         judge_version=", ".join(sorted(judges)) or None,
         dataset_version=digest(versions) if len(versions) > 1 else next(iter(versions), None),
-        ab_randomized=any(suite.plan.mode in ("pairwise", "versus") for suite in ran),
+        ab_randomized=any(suite.plan.grading.compares_pairs for suite in ran),
         metrics=_metrics(ran),
         usage=usage,
-        circumstances=circumstances,
-        notes=list(dict.fromkeys(circumstances.notes)),
+        circumstances=events,
+        notes=list(dict.fromkeys(events.notes)),
     )
 
 
 def _metrics(suites: Sequence[SuiteResults]) -> Metrics:
     """Suites that measure a judge stay out of the agent's pass rate, unless there is no other."""
-    of_agent = [suite for suite in suites if suite.plan.mode == "scoring"] or suites
+    of_agent = [suite for suite in suites if suite.plan.grading.scores_agent] or suites
     metrics = measure([case for suite in of_agent for case in suite.cases])
     judged = [
-        figures(s.cases, s.plan.mode) for s in suites if s.plan.mode != "scoring" and s.outcomes
+        figures(s.cases, s.plan.grading)
+        for s in suites
+        if not s.plan.grading.scores_agent and s.outcomes
     ]
 
     def pooled(rate: str) -> float | None:
@@ -196,7 +200,7 @@ def _metrics(suites: Sequence[SuiteResults]) -> Metrics:
 
 
 def _suite_record(suite: SuiteResults, settings: Settings) -> SuiteRecord:
-    cases, mode = suite.cases, suite.plan.mode
+    cases, mode = suite.cases, suite.plan.grading
     counts = dict.fromkeys(("pass", "fail", "needs_review", "error", "tolerated", "xfail"), 0)
     for case in cases:
         counts[case.decision] += 1
@@ -217,6 +221,6 @@ def _suite_record(suite: SuiteResults, settings: Settings) -> SuiteRecord:
         kinds=dict(Counter(case.kind for case in cases)),
         unstable=[case.id for case in cases if 0 < case.passes < len(case.trials)],
         judge=suite.judge,
-        judge_report=judge_report(cases, mode) if cases and mode != "scoring" else None,
+        judge_report=judge_report(cases, mode) if cases and not mode.scores_agent else None,
         qualifications=qualification.statuses(suite, settings) if cases else [],
     )

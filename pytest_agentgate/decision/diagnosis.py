@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.validation import Spec
-from pytest_agentgate.model.record import CaseChange, FailureGroup, RunRecord
+from pytest_agentgate.model.diagnosis import FailureGroup
+from pytest_agentgate.model.modes import VERSUS
+from pytest_agentgate.model.record import RunRecord
+from pytest_agentgate.model.regression import CaseChange
 from pytest_agentgate.model.vocabulary import CAUSES, NEVER_TOLERATED, Cause
 from pytest_agentgate.results.blame import Blame
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
@@ -83,7 +86,7 @@ def _in_context(blame: Blame, case: Outcome, suite: SuiteResults, distrusted: se
         title = f"the judge of {blame.judged_by} is stale or failed its qualification"
         return Blame("judge", title, (blame.title, *blame.explains))
     # With no label to say otherwise, a clear loss is the candidate's and not the judge's.
-    if suite.plan.mode == "versus" and case.decision == "fail" and not case.hard:
+    if suite.plan.grading is VERSUS and case.decision == "fail" and not case.hard:
         return Blame("reasoning", "the stored output is better")
     return blame
 

@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_agentgate.model.record import Estimate
+from pytest_agentgate.model.metrics import Estimate
 
 Floats = NDArray[np.float64]
 # One case: its risk weight, the baseline's trials, and the candidate's.

@@ -9,7 +9,8 @@ from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import counted, listed, percent
 from pytest_agentgate.decision import early_stop
 from pytest_agentgate.decision.paired_test import PairedSample, joint_p_values
-from pytest_agentgate.model.record import CaseChange, Check, Difference, Regression
+from pytest_agentgate.model.record import Check
+from pytest_agentgate.model.regression import CaseChange, Difference, Regression
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 from pytest_agentgate.store.baseline import (
     Baseline,

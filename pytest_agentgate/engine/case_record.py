@@ -4,14 +4,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pytest_agentgate.engine.engine import Job
+from pytest_agentgate.common.storage import relative_path
+from pytest_agentgate.engine.job import Job
 from pytest_agentgate.inputs.fields import COLUMNS
 from pytest_agentgate.inputs.table_layout import name_key
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.results.metrics import DIGITS
-from pytest_agentgate.suite.suite import relative_path
 
 _OWN = (None, "timestamp", "turns", "user")
 
@@ -55,7 +55,7 @@ def case_record(
         file=case.file and _relative(case.file, root),
         line=case.line,
         judge=job.judge.info if job.judge else None,
-        usage=job.tab.usage,
+        usage=job.usage,
         trials=trials,
         attempts=attempts,
     )

@@ -1,59 +1,47 @@
 """Evaluates cases, many at a time, for pytest and the command line alike."""
 
 import asyncio
-import contextlib
 import json
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from pytest_agentgate.agents.base import Agent, AgentServices
-from pytest_agentgate.agents.calls import BackgroundLoop, Raised, UserCode, call_here
+from pytest_agentgate.common.concurrency import (
+    LONGEST_WAIT,
+    BackgroundLoop,
+    result_of,
+    run_without_loop,
+    settled,
+    unwrapped,
+)
 from pytest_agentgate.common.errors import CallError, SimulatedUserError, UsageError
 from pytest_agentgate.common.jsonio import digest, plain
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import load
-from pytest_agentgate.grading.grading import Grading, settled, unwrapped
+from pytest_agentgate.engine.job import Job
+from pytest_agentgate.grading.grading import grade
 from pytest_agentgate.inputs.limits import MAX_RUN_CHARACTERS
 from pytest_agentgate.inputs.runs import to_run
-from pytest_agentgate.judge.cache import ReplyCache
-from pytest_agentgate.judge.client import JudgeClient
-from pytest_agentgate.judge.config import Judge
-from pytest_agentgate.judge.spending import Meter, Tab, current_tab
+from pytest_agentgate.judge.judges import Judges
+from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import Usage
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.verdict import Fault, Verdict
-from pytest_agentgate.store.tape import Tape, load_tape
-from pytest_agentgate.suite.suite import Extensions, Suite
+from pytest_agentgate.store.recording import Recording, load_recording
+from pytest_agentgate.trial.current import Context, entered
+from pytest_agentgate.trial.raised import Raised
+from pytest_agentgate.trial.trial import Trial
+from pytest_agentgate.trial.user_code import DirectCode, UserCode
 
 T = TypeVar("T")
 # In multiples of the concurrency: the cases that are started ahead; the fewest under way that keep
 # the agent's and the judge's slots full; and the most that may pile up behind a slow one.
 _WINDOW, _BUSY, _MOST_AHEAD = 4, 2, 32
-# On Windows a long wait does not see Ctrl-C.
-_SPELL = 0.5
-
-
-@dataclass(slots=True)
-class Job:
-    """All trials of one case."""
-
-    suite: Suite
-    case: Case
-    agent: Agent | None = None
-    judge: JudgeClient | None = None
-    # One trial at a time, for an agent that a function-scoped fixture holds.
-    serial: bool = False
-    tab: Tab = field(default_factory=Tab)
-    # Grade this run alone, as the trial of this number.
-    given: tuple[int, Run] | None = None
-    # The agent's own exception, for a debugger.
-    raised: BaseException | None = None
 
 
 class Engine:
@@ -62,29 +50,30 @@ class Engine:
     def __init__(
         self,
         settings: Settings,
-        extensions: Extensions | None = None,
+        to_run: Callable[[Any], Run] = to_run,
         *,
         lane: int = 0,
         lanes: int = 1,
-        tape: Tape | None = None,
+        recording: Recording | None = None,
         deadlines: bool = True,
     ) -> None:
-        self.settings = settings
+        self.settings, self.to_run = settings, to_run
         self.meter = Meter(settings, lane, lanes)
-        self.cache = None if settings.no_cache else ReplyCache(settings)
-        self.tape = tape or (load_tape(settings.tape) if settings.tape else None)
-        agents, self._judge_limit = (
+        if recording is None and settings.played_back:
+            recording = load_recording(settings.played_back)
+        self.recording = recording
+        agents, judges = (
             max(1, len(range(lane, limit or settings.concurrency, lanes)))
             for limit in (settings.agent_concurrency, settings.judge_concurrency)
         )
-        self.concurrency = max(agents, self._judge_limit)
+        self.judges = Judges(settings, self.meter, judges, recording if settings.replay else None)
+        self.cache = self.judges.cache
+        self.concurrency = max(agents, judges)
         self.window = _WINDOW * self.concurrency
-        self._extensions = extensions or Extensions()
         self._loop = BackgroundLoop("agentgate-engine")
         self._user_code = UserCode(settings.agent_timeout if deadlines else None)
+        self._direct_code = DirectCode(None)
         self._agent_slots = asyncio.Semaphore(agents)
-        self._pair_judge_slots = asyncio.Semaphore(self._judge_limit)
-        self._clients: list[JudgeClient] = []
         self._under_way: set[Future[list[Verdict]]] = set()
         self._one_ended = threading.Event()
 
@@ -93,23 +82,6 @@ class Engine:
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-    def client(self, judge: Judge) -> JudgeClient:
-        """Equal judges share one client, and with it one limit."""
-        for client in self._clients:
-            if client.judge is judge or client.judge.model_dump() == judge.model_dump():
-                return client
-        replies = self.tape.entries if self.tape and self.settings.replay else None
-        client = JudgeClient(
-            judge,
-            self.settings,
-            self.meter,
-            self.cache,
-            concurrency=self._judge_limit,
-            tape=replies,
-        )
-        self._clients.append(client)
-        return client
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run `work` on the engine's loop, which is the one that judge clients must be used on."""
@@ -129,20 +101,17 @@ class Engine:
                 break
             if len(self._under_way) < _BUSY * self.concurrency:
                 return True
-            self._one_ended.wait(_SPELL)
+            self._one_ended.wait(LONGEST_WAIT)
         return False
 
     def evaluate(self, job: Job) -> list[Verdict]:
         """Raises `StopRun`, or `Raised` where users' code skipped the case."""
-        if job.suite.waits:
-            return result_of(self.start(job))
-        # Nothing in it waits, so its first step is its last.
-        try:
-            self._verdicts(job).send(None)
-        except StopIteration as finished:
-            verdicts: list[Verdict] = finished.value
-            return verdicts
-        raise AssertionError("grading waited in a suite that has nothing to wait for")
+        return self._awaited(job, self._verdicts(job))
+
+    def grade_output(self, job: Job, case: Case, output: Any) -> Verdict:
+        """Grade what the caller got from the agent, as the job's next trial."""
+        trial = self._new_trial(job, case, len(job.trials))
+        return self._awaited(job, self._verdict(job, trial, self.to_run(output)))
 
     def stream(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, list[Verdict]]]:
         """Results in the order of `jobs`, with a bounded number of them in memory."""
@@ -164,72 +133,83 @@ class Engine:
         self._loop.cancel_all(patience)
         self._user_code.drain(patience)
 
+    def reconnect(self) -> None:
+        """Drop all work, and give judges that stopped the run another chance."""
+        self.drain(patience=0.5)
+        wait([self.submit(self.judges.disconnect())], timeout=1)
+
     def close(self) -> None:
         self.drain(patience=0.5)
-        wait([self.submit(client.close()) for client in self._clients], timeout=1)
+        if self._loop.is_running:
+            wait([self.submit(self.judges.disconnect())], timeout=1)
         self._user_code.close()
         self._loop.close()
         if self.cache:
             self.cache.close()
 
-    def to_run(self, value: Any) -> Run:
-        convert = self._extensions.to_run
-        return (convert(value) if convert else None) or to_run(value)
+    def _awaited(self, job: Job, work: Coroutine[Any, Any, T]) -> T:
+        return result_of(self.submit(work)) if job.suite.waits else run_without_loop(work)
 
     def _ended(self, future: Future[list[Verdict]]) -> None:
         self._under_way.discard(future)
         self._one_ended.set()
 
+    def _new_trial(self, job: Job, row: Case, number: int) -> Trial:
+        trial = Trial(
+            job.suite.name,
+            row,
+            number,
+            user_code=self._user_code if job.suite.waits else self._direct_code,
+            to_run=self.to_run,
+            judge=job.judge,
+            judge_slots=self.judges.slots,
+            logs=[] if job.holds_logs else None,
+        )
+        job.trials.append(trial)
+        return trial
+
     async def _verdicts(self, job: Job) -> list[Verdict]:
-        if job.suite.waits:
-            current_tab.set(job.tab)
-        rows = [(job.given[0], job.case)] if job.given else enumerate(job.suite.trials(job.case))
-        works = [self._trial(job, row, number) for number, row in rows]
+        rows = enumerate(job.suite.trials(job.case))
+        works = [self._verdict(job, self._new_trial(job, row, number)) for number, row in rows]
         results = await settled(works, together=job.suite.waits and not job.serial)
         graded = [result for result in results if isinstance(result, Verdict)]
         # A skip or a stop in one trial must not hide a hard failure in another.
         return graded if any(verdict.hard for verdict in graded) else unwrapped(results)
 
-    async def _trial(self, job: Job, case: Case, trial: int) -> Verdict:
-        suite = job.suite
-        call_rule = self._user_code.call if suite.waits else _call_inline
-        grading = Grading(suite, case, trial, job.judge, call_rule, self._pick, self.to_run)
-        try:
-            if job.given:
-                run = job.given[1]
-            elif suite.mode == "pairwise":
-                run = self.to_run(case["chosen"])
-            else:
-                run = case.run if suite.recorded and case.run else await self._run(job, trial)
-        except Raised as raised:
-            if raised.is_signal:
-                raise
-            job.raised = raised.original
-            return Verdict.broken(Fault("agent", raised.message, raised.traceback))
-        except (CallError, UsageError) as error:
-            by_judge = isinstance(error, SimulatedUserError)
-            return Verdict.broken(Fault("judge" if by_judge else "agent", str(error)))
-        if case.input is None:
-            grading.case = replace(case, input=run.input)
-        return await grading.verdict(run)
+    async def _verdict(self, job: Job, trial: Trial, run: Run | None = None) -> Verdict:
+        with entered(Context(trial)):
+            try:
+                run = run or await self._run(job, trial)
+            except Raised as raised:
+                if raised.is_signal:
+                    raise
+                trial.raised = raised.original
+                return Verdict.broken(Fault("agent", raised.message, raised.traceback))
+            except SimulatedUserError as error:
+                return Verdict.broken(Fault("judge", str(error)))
+            except (CallError, UsageError) as error:
+                return Verdict.broken(Fault("agent", str(error)))
+            if trial.case.input is None:
+                trial.case = replace(trial.case, input=run.input)
+            return await grade(trial, run, job.suite.rules, job.suite.grader)
 
-    async def _pick(self, function: Callable[..., Any], *args: Any) -> Any:
-        async with self._pair_judge_slots:
-            return await self._user_code.call(function, *args)
-
-    async def _run(self, job: Job, trial: int) -> Run:
-        """The agent's run: from the recording, from the cache if asked for, or from a call."""
-        settings, case = self.settings, job.case
-        if not (self.tape or settings.record or settings.cache_agent):
+    async def _run(self, job: Job, trial: Trial) -> Run:
+        """The agent's run: from the row, the recording, the cache if asked for, or a call."""
+        settings, case = self.settings, trial.case
+        if (answer := job.suite.grader.stored_answer(case)) is not None:
+            return self.to_run(answer)
+        if job.suite.recorded and case.run:
+            return case.run
+        if not (self.recording or settings.record or settings.cache_agent):
             return await self._call_agent(job, trial)
         asked = (case.input, case.get("turns"), case.get("user"))
-        key = digest(job.suite.name, case.id, asked, trial, length=32)
+        key = digest(job.suite.name, case.id, asked, trial.number, length=32)
         cache = self.cache if settings.cache_agent else None
         cache_key = digest(key, settings.agent_version, length=32)
-        if self.tape and key not in self.tape.entries:
+        if self.recording and key not in self.recording.entries:
             raise CallError("the recording has no run of this case and trial; record it again")
-        if self.tape:
-            run = load(Run, self.tape.entries[key], "the recording")
+        if self.recording:
+            run = load(Run, self.recording.entries[key], "the recording")
         elif cache and (text := cache.get(cache_key)):
             run = load(Run, json.loads(text), "the cache")
         else:
@@ -237,31 +217,16 @@ class Engine:
             if cache:
                 cache.put(cache_key, f"agent {settings.agent_version}", safe_json(run))
         if settings.record:
-            job.tab.tape[key] = plain(run)
+            trial.recording[key] = plain(run)
         return run
 
-    async def _call_agent(self, job: Job, trial: int) -> Run:
+    async def _call_agent(self, job: Job, trial: Trial) -> Run:
         assert job.agent
         async with self._agent_slots:
             self.meter.check(Usage())
             self.meter.charge(Usage(agent_calls=1))
-            services = AgentServices(self._user_code, self.to_run, job.judge, trial)
-            run = await job.agent.run(job.case, services)
+            run = await job.agent.run(trial)
         if sum(len(step.content) for step in run.steps) > MAX_RUN_CHARACTERS:
             raise CallError(f"its run has over {MAX_RUN_CHARACTERS:,} characters, the most allowed")
         self.meter.charge(Usage(agent_tokens=run.tokens or 0))
         return run
-
-
-async def _call_inline(function: Callable[..., Any], *args: Any) -> Any:
-    return call_here(function, *args)
-
-
-def result_of(future: Future[T]) -> T:
-    try:
-        while not future.done():
-            with contextlib.suppress(TimeoutError):
-                future.exception(timeout=_SPELL)
-        return future.result()
-    finally:
-        future.cancel()

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from pytest_agentgate.agents.script import read_script
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import Usage
-from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.suite.suite import Suite
 
 # Stand-ins for what is not known before the call.
@@ -21,7 +19,8 @@ def estimate(suite: Suite, cases: Iterable[Case], settings: Settings) -> Usage:
     meter, total = Meter(settings), Usage()
     for case in cases:
         for row in suite.trials(case):
-            total.agent_calls += suite.needs_agent and not settings.tape
+            if suite.needs_agent and not settings.played_back:
+                total.agent_calls += 1
             for calls, sent, received in () if settings.replay else _questions(suite, row):
                 total.calls += calls
                 total.add(meter.priced(settings.judge_model or "", calls * sent, calls * received))
@@ -33,16 +32,6 @@ def _questions(suite: Suite, case: Case) -> Iterator[tuple[int, int, int]]:
     if suite.needs_agent and (script := read_script(case)) and script.user:
         turns = max(0, script.user.max_turns - len(script.turns))
         yield turns, _ANSWER_TOKENS * (2 + turns // 2), _REPLY_TOKENS_PER_CRITERION
-    unknown = _ANSWER_TOKENS * suite.needs_agent
-    run = to_run(case["chosen"]) if suite.mode == "pairwise" else case.run or Run()
-    for loaded in suite.rubrics:
-        if not loaded.needs_judge:
-            continue
-        if suite.mode in ("pairwise", "versus"):
-            other = to_run(suite.against.get(case.id) or case.get("rejected"))
-            sent = loaded.pair_prompt.question(case, run, other, ()).tokens
-            yield 2 * suite.rounds, sent + unknown, _REPLY_TOKENS_PER_CRITERION
-        else:
-            sent = loaded.scoring_prompt.question(case, run, ()).tokens
-            received = _REPLY_TOKENS_PER_CRITERION * len(loaded.rubric.judged)
-            yield loaded.rubric.samples, sent + unknown, received
+    unknown = _ANSWER_TOKENS if suite.needs_agent else 0
+    for calls, sent, grades in suite.grader.expected_calls(case):
+        yield calls, sent + unknown, _REPLY_TOKENS_PER_CRITERION * grades

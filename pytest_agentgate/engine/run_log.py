@@ -1,28 +1,22 @@
 """Keeps a run's folder from its first case to its decision."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from pytest_agentgate.calibration.label_files import write_label_files
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.extras import import_extra
 from pytest_agentgate.common.locking import FolderLock
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import unwritable, work_folder, write_json
-from pytest_agentgate.decision.decision import MoreChecks, decide, settle
+from pytest_agentgate.decision.decision import decide, settle
 from pytest_agentgate.decision.diagnosis import routes
 from pytest_agentgate.decision.early_stop import EarlyStop
-from pytest_agentgate.model.record import (
-    CaseRecord,
-    Check,
-    Circumstances,
-    RunPlan,
-    RunRecord,
-    SuitePlan,
-    SuiteRecord,
-)
+from pytest_agentgate.engine.messages import Assignment, CaseResult
+from pytest_agentgate.judge_quality.label_files import write_label_files
+from pytest_agentgate.model.finding import Finding
+from pytest_agentgate.model.plan import RunPlan, SuitePlan
+from pytest_agentgate.model.record import CaseRecord, Check, RunEvents, RunRecord, SuiteRecord
 from pytest_agentgate.model.run_files import (
     ADMISSION,
     CASES,
@@ -34,22 +28,29 @@ from pytest_agentgate.results.outcome import SuiteResults
 from pytest_agentgate.store.baseline import Baseline, load_baseline
 from pytest_agentgate.store.case_log import CaseLog
 from pytest_agentgate.store.plans import check_resumable, new_plan
+from pytest_agentgate.store.recording import Recording, load_recording
 from pytest_agentgate.store.run_folder import latest_run, read_cases, read_plan
-from pytest_agentgate.store.tape import Tape, load_tape
+from pytest_agentgate.suite.hooks import Hooks
+from pytest_agentgate.suite.scope import scope_of
 
 
-class Ledger:
+class RunLog:
     """Call `begin` with what is to run, `add` as cases end, and `finish` whatever happened."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.circumstances = Circumstances()
+    def __init__(self, settings: Settings, hooks: Hooks) -> None:
+        self.settings, self._hooks = settings, hooks
+        self._scope = scope_of(settings)
+        self.events = RunEvents()
+        if self._scope:
+            self.events.notes.append(self._scope.reason)
+            # A changed judge must prove itself again before its grades count.
+            settings.require_qualified |= "judge" in self._scope.kinds
         routes(settings)  # a misspelt owner is refused before anything is paid for
         self.baseline = _baseline(settings)
         self._early_stop = (
             EarlyStop(self.baseline) if self.baseline and settings.early_stop else None
         )
-        self._tape = _tape(settings)
+        self._recording = Recording(format=1) if settings.record else None
         self.suites: dict[str, SuiteResults] = {}
         self.plan = new_plan(settings)
         self.folder = settings.out or settings.runs_folder / self.plan.run_id
@@ -76,11 +77,30 @@ class Ledger:
         except OSError as error:
             raise unwritable(self.folder, error) from None
 
+    def __enter__(self) -> "RunLog":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def assignment(self) -> Assignment:
+        """What a process needs in order to run this run's cases."""
+        played_back = self.settings.played_back
+        return Assignment(
+            held=self.baseline.held() if self.baseline else {},
+            recording=load_recording(played_back) if played_back else None,
+            scope=self._scope,
+            earlier=self.earlier,
+            kept=list(self.kept.values()),
+        )
+
     def begin(self, suites: list[SuitePlan], selected: dict[str, list[str]]) -> None:
         self.plan.suites, self.plan.selected = suites, selected
         self.suites = {plan.name: SuiteResults(plan) for plan in suites}
         if self.earlier:
             check_resumable(self.earlier, self.plan)
+        if self.plan.shard and self._hooks.adds_checks:
+            self.plan.deferred["plugin_checks"] = True
         write_json(self.folder / PLAN, self.plan)
         try:
             # Kept results go to a new file first, so that a second kill loses none of them.
@@ -92,10 +112,24 @@ class Ledger:
         except OSError as error:
             raise unwritable(self.folder, error) from None
 
-    def add(
-        self, case: CaseRecord, line: str | None = None, tape: dict[str, Any] | None = None
-    ) -> None:
-        """`line` is the case as JSON, where the caller has that already."""
+    def take(self, result: CaseResult, line: str | None = None) -> None:
+        """`line` is the case as JSON, where it arrived as that. This may set `events.stopped`."""
+        stop = result.stop
+        if case := result.case:
+            try:
+                self.add(case, line)
+            except UsageError as error:
+                stop = str(error)
+            if self._recording and result.recording:
+                self._recording.entries |= result.recording
+                if case.judge:
+                    self._recording.judge_model = case.judge.model
+            self._hooks.case_finished(case)
+        elif not stop:
+            self.events.absorb(RunEvents(skipped={result.suite: 1}))
+        self.events.stopped = self.events.stopped or stop
+
+    def add(self, case: CaseRecord, line: str | None = None) -> None:
         assert self._log
         suite = self.suites[case.suite]
         if suite.judge and case.judge and suite.judge.fingerprint != case.judge.fingerprint:
@@ -106,18 +140,14 @@ class Ledger:
         first_time = case.id not in suite.outcomes
         self._log.append((case.suite, case.id), line or safe_json(case))
         outcome = suite.add(case)
-        if self._tape and tape:
-            self._tape.entries |= tape
-            self._tape.judge_model = case.judge.model if case.judge else self._tape.judge_model
         if (test := self._early_stop) and first_time and not test.certain:
             test.observe(suite, outcome)
             if test.certain:
-                self.circumstances.regression_certain_after = test.pairs
-                self.circumstances.stopped = "a regression is certain"
+                self.events.regression_certain_after = test.pairs
+                self.events.stopped = "a regression is certain"
 
     def finish(
         self,
-        more_checks: MoreChecks = lambda suite: (),
         last_steps: Sequence[Callable[[RunRecord], None]] = (),
     ) -> RunRecord:
         """Decide, and write `run.json` and whatever else the settings ask for.
@@ -128,20 +158,27 @@ class Ledger:
 
         def further(suite: SuiteRecord) -> Iterator[Check]:
             yield from _lift_checks(suite, settings.root)
-            yield from more_checks(suite)
+            yield from self._hooks.checks(suite)
 
-        with contextlib.closing(self):
+        with self:
             if self._log is None:
                 self.begin([], {})
             assert self._log
             self._log.close((s, name) for s, names in self.plan.selected.items() for name in names)
-            record = decide(self.plan, suites, settings, self.circumstances, self.baseline, further)
-            for step in (self._save_baseline, self._save_tape, self._save_label_files, *last_steps):
+            record = decide(self.plan, suites, settings, self.events, self.baseline, further)
+            for step in (
+                self._save_baseline,
+                self._save_recording,
+                self._save_label_files,
+                self._admit,
+                *last_steps,
+            ):
                 try:
                     step(record)
                 except UsageError as error:
-                    settle(record, [("needs_review", str(error))])
+                    settle(record, [Finding("storage", "needs_review", str(error))])
             write_json(self.folder / RUN, record)
+        self._hooks.run_finished(record, self.folder)
         return record
 
     def close(self) -> None:
@@ -168,11 +205,19 @@ class Ledger:
             f"{len(saved)} of {len(self.suites)} suites ran whole and were saved in {path.name}"
         )
 
-    def _save_tape(self, record: RunRecord) -> None:
-        if self._tape and self.settings.record:
+    def _save_recording(self, record: RunRecord) -> None:
+        if self._recording and self.settings.record:
             if record.partial and self.settings.record.exists():
-                self._tape.entries = load_tape(self.settings.record).entries | self._tape.entries
-            self._tape.save(self.settings.record)
+                self._recording.entries = (
+                    load_recording(self.settings.record).entries | self._recording.entries
+                )
+            self._recording.save(self.settings.record)
+
+    def _admit(self, record: RunRecord) -> None:
+        if self.settings.stage == "release" and not record.shard:
+            from pytest_agentgate.release.admission import admit_within_run
+
+            admit_within_run(record, list(self.suites.values()), self.folder, self.settings)
 
     def _save_label_files(self, record: RunRecord) -> None:
         record.notes += write_label_files(self.folder, list(self.suites.values()), self.settings)
@@ -197,17 +242,12 @@ def _baseline(settings: Settings) -> Baseline | None:
     return load_baseline(path)
 
 
-def _tape(settings: Settings) -> Tape | None:
-    return Tape(format=1) if settings.record else None
-
-
 def _lift_checks(suite: SuiteRecord, root: Path) -> Iterator[Check]:
     if wanted := suite.plan.thresholds.get("business_lift"):
-        from pytest_agentgate.extras.rollout.lift_check import business_lift
-
         plan = root / wanted["plan"] if "plan" in wanted else None
         try:
-            suite.metrics.business_lift, check = business_lift(
+            lift_check = import_extra("rollout", "lift_check")
+            suite.metrics.business_lift, check = lift_check.business_lift(
                 root / wanted["source"],
                 metric=wanted.get("metric"),
                 plan=plan,

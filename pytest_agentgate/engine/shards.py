@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.run_log import Ledger
-from pytest_agentgate.model.record import RunPlan, RunRecord
+from pytest_agentgate.engine.run_log import RunLog
+from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.record import RunRecord
 from pytest_agentgate.store.plans import plan_differences
 from pytest_agentgate.store.run_folder import read_cases, read_plan, read_run
+from pytest_agentgate.suite.hooks import Hooks
 
 
 def merge(folders: Sequence[Path], settings: Settings) -> tuple[RunRecord, Path]:
@@ -20,7 +21,15 @@ def merge(folders: Sequence[Path], settings: Settings) -> tuple[RunRecord, Path]
     _check_shards(folders, plans, settings)
     first = plans[0]
     # A shard tolerates what its baseline holds, so the merge must make the comparison.
-    kept = {k: v for k, v in first.deferred.items() if v is not None and not getattr(settings, k)}
+    deferred = {name: value for name, value in first.deferred.items() if value is not None}
+    files = {settings.root / suite.name.partition("::")[0] for suite in first.suites}
+    hooks = Hooks.without_pytest(settings, files)
+    if deferred.pop("plugin_checks", False) and not hooks.adds_checks:
+        raise UsageError(
+            "the shards ran with a pytest_agentgate_checks hook, and none is found here; merge in "
+            "a checkout of the project, with its plugins installed"
+        )
+    kept = {name: value for name, value in deferred.items() if not getattr(settings, name)}
     settings = settings.model_copy(update=kept | {"shard": None, "resume": False})
     if settings.baseline:
         settings.baseline = settings.root / settings.baseline
@@ -32,16 +41,16 @@ def merge(folders: Sequence[Path], settings: Settings) -> tuple[RunRecord, Path]
         if len(set(ids)) < len(ids):
             raise UsageError(f"two shards ran the same case of {suite}; give all the same filters")
 
-    with closing(Ledger(settings)) as ledger:
-        ledger.plan = replace(first, run_id=ledger.plan.run_id, shard=None, deferred={})
-        ledger.plan.dirty = any(plan.dirty for plan in plans) if first.commit else None
-        ledger.begin(first.suites, {suite: sorted(ids) for suite, ids in selected.items()})
+    with RunLog(settings, hooks) as log:
+        log.plan = replace(first, run_id=log.plan.run_id, shard=None, deferred={})
+        log.plan.dirty = any(plan.dirty for plan in plans) if first.commit else None
+        log.begin(first.suites, {suite: sorted(ids) for suite, ids in selected.items()})
         for folder in folders:
             shard = read_run(folder)
             for case in read_cases(folder):
-                ledger.add(case)
-            ledger.circumstances.absorb(shard.circumstances)
-        return ledger.finish(), ledger.folder
+                log.add(case)
+            log.events.absorb(shard.circumstances)
+        return log.finish(), log.folder
 
 
 def _check_shards(folders: Sequence[Path], plans: Sequence[RunPlan], settings: Settings) -> None:
@@ -50,9 +59,9 @@ def _check_shards(folders: Sequence[Path], plans: Sequence[RunPlan], settings: S
             raise UsageError(f"{folder} is not a shard; run each with --gate-shard I/N")
         if settings.out and settings.out.resolve() == folder.resolve():
             raise UsageError(f"--out would overwrite the shard {folder}; choose another folder")
-        differences = plan_differences(plans[0], plan) + ["commit"] * (
-            plan.commit != plans[0].commit
-        )
+        differences = plan_differences(plans[0], plan)
+        if plan.commit != plans[0].commit:
+            differences.append("commit")
         if differences:
             raise UsageError(f"{folder} and {folders[0]} differ in their {', '.join(differences)}")
     shards = Counter(plan.shard for plan in plans if plan.shard)

@@ -1,15 +1,19 @@
 """A rubric's grade beside a gold label."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import structured
-from pytest_agentgate.grading.comparison import REVIEW_REASON, UNLABELLED
+from pytest_agentgate.grading.by_rubric import Scoring
+from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.scoring import mark
+from pytest_agentgate.judge_quality.label_files import REVIEW_REASON, UNLABELLED
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.verdict import Agreement, Verdict
-from pytest_agentgate.suite.rubrics import LoadedRubric
+from pytest_agentgate.model.modes import CALIBRATION
+from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.verdict import Agreement, RuleResult, Verdict
+from pytest_agentgate.trial.trial import Trial
 
 Gold = bool | dict[str, int]
 _WORDS = {
@@ -18,13 +22,31 @@ _WORDS = {
 }
 
 
-def with_label_checked(case: Case, field: str, loaded: LoadedRubric) -> Case:
-    """Refuses a bad label before anything is paid for. A row awaiting review is skipped."""
-    if REVIEW_REASON in case and _label(case, field, loaded) in (None, "", {}):
-        return replace(case, skip=UNLABELLED)
-    for row in () if case.skip else case.trials or (case,):
-        gold_label(row, field, loaded)
-    return case
+@dataclass
+class Calibration(Scoring):
+    """Scores a labelled run, and passes where the judge agrees with the label."""
+
+    mode = CALIBRATION
+    # The field that holds the label.
+    label: str
+
+    def prepared(self, case: Case) -> Case:
+        """A row that awaits review is skipped."""
+        (loaded,) = self.rubrics
+        if REVIEW_REASON in case and _label(case, self.label, loaded) in (None, "", {}):
+            return replace(case, skip=UNLABELLED)
+        if not case.skip:
+            for row in case.trials or (case,):
+                gold_label(row, self.label, loaded)
+        return case
+
+    async def grade(self, trial: Trial, run: Run, rules: list[RuleResult]) -> Verdict:
+        (loaded,) = self.rubrics
+        verdict = await super().grade(trial, run, rules)
+        # It has no rubric's result where the judge gave no grade.
+        if not verdict.rubrics:
+            return verdict
+        return against_label(verdict, gold_label(trial.case, self.label, loaded), loaded)
 
 
 def gold_label(case: Case, field: str, loaded: LoadedRubric) -> Gold:
@@ -60,8 +82,6 @@ def _label(case: Case, field: str, loaded: LoadedRubric) -> Any:
 
 def against_label(verdict: Verdict, gold: Gold, loaded: LoadedRubric) -> Verdict:
     """The case now passes if the judge agrees with the label, whatever it made of the run."""
-    if verdict.decision == "error":
-        return verdict
     judged = {name: result.band for name, result in verdict.criteria.items()}
     bands = gold if isinstance(gold, dict) else {}
     gold_pass = None if isinstance(gold, dict) else gold

@@ -1,24 +1,22 @@
 """Applies rules to a run."""
 
 import re
+import sys
 import traceback
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from pytest_agentgate.agents.calls import Raised, call_here
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run, Step, ToolCall
 from pytest_agentgate.model.verdict import Fault, RuleResult
 from pytest_agentgate.rules.base import Broken, Rule
-
-# Runs a user's function, wherever the engine sees fit.
-Caller = Callable[..., Awaitable[Any]]
+from pytest_agentgate.trial.raised import Raised, call_here
+from pytest_agentgate.trial.trial import Trial
 
 
 async def apply_rules(
-    rules: Iterable[Rule], case: Case, run: Run, call: Caller
+    rules: Iterable[Rule], trial: Trial, run: Run
 ) -> tuple[list[RuleResult], Fault | None]:
     """Every rule's result, and the first fault among them."""
     results: list[RuleResult] = []
@@ -30,9 +28,9 @@ async def apply_rules(
         trace = ""
         try:
             returned = (
-                call_here(rule.check, case, run)
+                call_here(rule.check, trial.case, run)
                 if rule.builtin
-                else await call(rule.check, case, run)
+                else await trial.user_code.call(rule.check, trial.case, run)
             )
             _note_return(result, returned)
         except CallError as error:
@@ -40,7 +38,7 @@ async def apply_rules(
         except Raised as raised:
             if raised.is_signal:
                 signal = raised
-            elif is_failure(raised.original):
+            elif raised.is_failure:
                 note_failure(result, raised.original)
             else:
                 own = isinstance(raised.original, UsageError)
@@ -52,12 +50,6 @@ async def apply_rules(
     if signal and not any(result.status == "fail" for result in results):
         raise signal
     return results, next(iter(faults), None)
-
-
-def is_failure(error: BaseException) -> bool:
-    """A failed assert, or `pytest.fail`; but not pytest-timeout's use of that."""
-    failed = type(error).__name__ == "Failed" and not str(error).startswith("Timeout")
-    return failed or isinstance(error, AssertionError)
 
 
 def note_failure(result: RuleResult, error: BaseException) -> None:
@@ -79,8 +71,8 @@ def note_failure(result: RuleResult, error: BaseException) -> None:
 def _note_return(result: RuleResult, returned: Any) -> None:
     if returned is None:
         return
-    # NumPy's booleans go by these names too.
-    if type(returned).__name__ not in ("bool", "bool_"):
+    numpy = sys.modules.get("numpy")
+    if not isinstance(returned, (bool, numpy.bool_) if numpy else bool):
         result.status = "error"
         result.message = f"it returned {clip(repr(returned), 60)}; assert, or return True or False"
     elif not returned:

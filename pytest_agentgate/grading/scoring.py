@@ -6,6 +6,7 @@ from statistics import fmean, median_low, stdev
 from typing import NamedTuple
 
 from pytest_agentgate.common.text import clip
+from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.rule_results import describe_rule
 from pytest_agentgate.judge.evidence import Passages
 from pytest_agentgate.judge.prompts import Grades
@@ -20,7 +21,6 @@ from pytest_agentgate.model.verdict import (
 )
 from pytest_agentgate.model.vocabulary import DEFAULT_DIMENSION, CaseDecision
 from pytest_agentgate.results.metrics import DIGITS
-from pytest_agentgate.suite.rubrics import LoadedRubric
 
 
 class Mark(NamedTuple):
@@ -144,8 +144,9 @@ def _evidence(rubric: Rubric, results: Sequence[CriterionResult]) -> tuple[float
             continue
         real = any(quote.step is not None for quote in result.evidence)
         required = criterion.evidence == "required"
-        needed += criterion.weight * required
-        supported += criterion.weight * (required and real)
+        if required:
+            needed += criterion.weight
+            supported += criterion.weight if real else 0
         if criterion.critical and not real and (required or result.evidence):
             unfounded.append(criterion.id)
     return round(supported / needed, DIGITS) if needed else 1.0, unfounded
@@ -154,12 +155,23 @@ def _evidence(rubric: Rubric, results: Sequence[CriterionResult]) -> tuple[float
 def scored_verdict(run: Run, rules: list[RuleResult], rubrics: list[RubricResult]) -> Verdict:
     """The verdict on a run whose hard rules hold. The worst rubric decides."""
     if not rubrics:
-        return Verdict("pass", "all rules hold", False, 1.0, 1.0, run, rules)
+        return Verdict(
+            "pass", "all rules hold", final_score=1.0, raw_weighted_score=1.0, run=run, rules=rules
+        )
     order = ("fail", "needs_review", "pass")
     worst = min(rubrics, key=lambda result: (not result.hard, order.index(result.decision)))
     raw = round(fmean(result.score for result in rubrics), DIGITS)
     final = 0.0 if worst.hard else raw
-    return Verdict(worst.decision, worst.summary, worst.hard, final, raw, run, rules, rubrics)
+    return Verdict(
+        worst.decision,
+        worst.summary,
+        hard=worst.hard,
+        final_score=final,
+        raw_weighted_score=raw,
+        run=run,
+        rules=rules,
+        rubrics=rubrics,
+    )
 
 
 def fail_hard(verdict: Verdict) -> Verdict:

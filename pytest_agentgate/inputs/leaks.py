@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pytest_agentgate.inputs.identity import texts_in
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import Leak
+from pytest_agentgate.model.plan import Leak
 from pytest_agentgate.model.vocabulary import SPLITS
 
 EXAMPLES = "examples"

@@ -17,7 +17,7 @@ from pytest_agentgate.inputs.row import Row
 from pytest_agentgate.inputs.sources import source_rows
 from pytest_agentgate.inputs.values import clear_date
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import Leak
+from pytest_agentgate.model.plan import Leak
 from pytest_agentgate.model.vocabulary import KINDS, SPLITS
 
 _SAMPLED_ROWS = 1000

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
+from pytest_agentgate.common import http
 from pytest_agentgate.common.errors import CallError, StopRun
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.secrets import redact
@@ -25,9 +25,12 @@ from pytest_agentgate.judge.endpoint import (
     Transient,
 )
 from pytest_agentgate.judge.reply import InvalidReply, read_reply
-from pytest_agentgate.judge.spending import Meter, current_tab, estimate_tokens
+from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.judge.throttle import PATIENCE_SECONDS, Throttle
-from pytest_agentgate.model.record import JudgeInfo, Usage
+from pytest_agentgate.model.judge_records import JudgeInfo
+from pytest_agentgate.model.question import Question
+from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.trial.current import current_trial
 
 T = TypeVar("T")
 # How often one question may meet each kind of fault.
@@ -41,22 +44,6 @@ _MOST_FAULTS: dict[type[Exception], int] = {
 _OUTAGE = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Question(Generic[T]):
-    # The same for many questions, and sent first, so that providers' prefix caches apply.
-    instructions: str
-    material: str
-    schema: dict[str, Any]
-    # Turns the reply's JSON object into the answer, or raises `InvalidReply`.
-    validate: Callable[[dict[str, Any]], T]
-    # Tells apart calls that must stay independent: a case's trials, samples and rounds.
-    salt: tuple[Any, ...] = ()
-
-    @property
-    def tokens(self) -> int:
-        return estimate_tokens(self.instructions) + estimate_tokens(self.material)
-
-
 class JudgeClient:
     """All calls of one process to one judge. Use it on one event loop."""
 
@@ -68,13 +55,13 @@ class JudgeClient:
         cache: ReplyCache | None,
         *,
         concurrency: int,
-        tape: Mapping[str, Any] | None = None,
+        replayed: Mapping[str, Any] | None = None,
     ) -> None:
         self.judge = judge
         self._endpoint = Endpoint(judge, settings.judge_timeout)
         self.info = JudgeInfo(judge.model, judge.fingerprint, self._endpoint.accepted)
         self._recording = settings.record is not None
-        self._meter, self._cache, self._tape = meter, cache, tape
+        self._meter, self._cache, self._replayed = meter, cache, replayed
         self._throttle = Throttle(concurrency)
         self._unanswered = 0
         self._stopped: StopRun | None = None
@@ -96,22 +83,22 @@ class JudgeClient:
                 answer.append(read_reply(text, question.validate))
                 self._meter.charge(Usage(cached_calls=1))
         if not answer:
-            if self._tape is not None:
+            if self._replayed is not None:
                 raise CallError("the recording has no reply to this prompt; record it again")
             text = await self._call(question)
             answer.append(read_reply(text, question.validate))
             if self._cache:
                 self._cache.put(cache_key, self.judge.model, text)
-        if self._recording and (tab := current_tab.get()):
-            tab.tape[key] = text
+        if self._recording and (trial := current_trial()):
+            trial.recording[key] = text
         return answer[0]
 
     async def close(self) -> None:
         await self._endpoint.close()
 
     def _stored(self, key: str, cache_key: str) -> str | None:
-        if self._tape is not None:
-            return self._tape.get(key)
+        if self._replayed is not None:
+            return self._replayed.get(key)
         return self._cache.get(cache_key) if self._cache else None
 
     async def _call(self, question: Question[T]) -> str:
@@ -170,7 +157,7 @@ class JudgeClient:
             return pause
         if fault.retry_after is not None:
             return min(fault.retry_after, PATIENCE_SECONDS)
-        return 0.25 * 2.0**earlier * random.uniform(0.5, 1)
+        return http.backoff(earlier) * random.uniform(0.5, 1)
 
     def _count(self, fault: Exception, faults: Counter[type[Exception]]) -> None:
         faults[type(fault)] += 1

@@ -6,17 +6,21 @@ from typing import Annotated, Any
 
 from pydantic import Field, SecretStr
 
-from pytest_agentgate.common import secrets
+from pytest_agentgate.common import http, secrets
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import JUDGE_KEY, Settings
 from pytest_agentgate.common.validation import Amount, Count, Positive, Spec
 
-OPENAI_URL = "https://api.openai.com/v1"
-
 
 class Judge(Spec):
-    """A model behind an OpenAI-compatible endpoint."""
+    """A model behind an OpenAI-compatible endpoint.
+
+    Example:
+        @pytest.fixture(scope="session")
+        def judge():
+            return Judge(model="qwen3", base_url="http://localhost:11434/v1")
+    """
 
     model: Annotated[str, Field(min_length=1)]
     base_url: str | None = Field(default=None, repr=False)
@@ -34,25 +38,18 @@ class Judge(Spec):
 
     @cached_property
     def endpoint(self) -> str:
-        return (self.base_url or _sdk_endpoint()).rstrip("/")
+        return (self.base_url or http.default_base_url()).rstrip("/")
 
     @cached_property
     def key(self) -> str | None:
-        """`OPENAI_API_KEY` goes to the SDK's own endpoint alone, never to another provider."""
-        if self.api_key:
-            return self.api_key.get_secret_value().strip()
-        shared = os.environ.get("OPENAI_API_KEY") if self.endpoint == _sdk_endpoint() else None
-        return (os.environ.get(JUDGE_KEY) or shared or "").strip() or None
+        own = self.api_key.get_secret_value() if self.api_key else os.environ.get(JUDGE_KEY)
+        return http.chat_key(self.endpoint, own)
 
     @cached_property
     def fingerprint(self) -> str:
         """Of all that shapes a verdict. The endpoint is left out: one model has many addresses."""
         temperature = None if self.temperature is None else float(self.temperature)
         return digest(self.model, temperature, self.max_tokens, self.extra_body)
-
-
-def _sdk_endpoint() -> str:
-    return (os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
 
 
 def configured_judge(settings: Settings, recorded_model: str | None = None) -> Judge:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_agentgate.common.jsonio import dumps
-from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import LEGEND, input_section, run_section, section
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.question import Question
 from pytest_agentgate.model.rubric import SCENARIO_KEY, Criterion, Rubric
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Pick
@@ -56,7 +56,9 @@ class ScoringPrompt:
     def question(self, case: Case, run: Run, salt: tuple[Any, ...]) -> Question[Grades]:
         reference = None if self._rubric.reference == "none" else case.expected
         material = input_section(case.input, run) + run_section(run) + _reference(reference)
-        return Question(self.instructions, material, self._schema, self._validate, salt)
+        return Question(
+            self.instructions, material, self._schema, self._validate, salt, case, (run,)
+        )
 
     def _validate(self, reply: dict[str, Any]) -> Grades:
         grades = {c.id: _grade(c, reply.get(c.id)) for c in self._criteria}
@@ -113,7 +115,9 @@ class PairPrompt:
         reference = case.expected if self._rubric.reference == "required" else None
         runs = run_section(first, "A") + run_section(second, "B")
         material = section("input", case.input) + runs + _reference(reference)
-        return Question(self.instructions, material, self._SCHEMA, self._validate, salt)
+        return Question(
+            self.instructions, material, self._SCHEMA, self._validate, salt, case, (first, second)
+        )
 
     @staticmethod
     def _validate(reply: dict[str, Any]) -> tuple[Pick, str]:

@@ -1,39 +1,15 @@
 """Counts what is paid for, case by case, and stops at the budget."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any
 
 from pytest_agentgate.common.errors import BudgetSpent, StopRun
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.model.record import Usage
+from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.trial.current import current_trial
 
 # Held against the budget until a reply's real size is known.
 TYPICAL_REPLY_TOKENS = 300
-_WIDE = re.compile("[\u2e80-\ud7af]")
-
-
-def estimate_tokens(text: str) -> int:
-    """On the low side for any tokenizer: four letters a token, or two Chinese characters."""
-    wide = 0 if text.isascii() else len(_WIDE.findall(text))
-    return (len(" ".join(text.split())) + wide) // 4
-
-
-@dataclass(slots=True)
-class Tab:
-    """What the work on one case has run up."""
-
-    usage: Usage = field(default_factory=Usage)
-    # Entries for the recording, by key.
-    tape: dict[str, Any] = field(default_factory=dict)
-    # Log records, kept for the case's own report; None lets them through as they come.
-    logs: list[Any] | None = None
-
-
-current_tab: ContextVar[Tab | None] = ContextVar("agentgate_tab", default=None)
 
 
 class Meter:
@@ -54,8 +30,8 @@ class Meter:
 
     def charge(self, usage: Usage) -> None:
         self.total.add(usage)
-        if tab := current_tab.get():
-            tab.usage.add(usage)
+        if trial := current_trial():
+            trial.usage.add(usage)
 
     @contextmanager
     def judge_call(self, model: str, prompt_tokens: int) -> Iterator[None]:

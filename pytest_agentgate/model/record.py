@@ -3,51 +3,23 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pytest_agentgate.model.diagnosis import FailureGroup
+from pytest_agentgate.model.finding import Finding
+from pytest_agentgate.model.judge_records import (
+    JudgeInfo,
+    JudgeReport,
+    QualificationStatus,
+)
+from pytest_agentgate.model.metrics import Metrics
+from pytest_agentgate.model.plan import SuitePlan
+from pytest_agentgate.model.regression import Regression
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.verdict import Verdict
-from pytest_agentgate.model.vocabulary import CaseDecision, Cause, Decision, Kind, Split
+from pytest_agentgate.model.vocabulary import CaseDecision, Decision, Kind, Split
 
-FORMAT = 1
+FORMAT = 2
 
-Mode = Literal["scoring", "pairwise", "versus", "calibration"]
-Finding = tuple[Decision, str]
 Excuse = Literal["tolerated", "xfail"]
-
-
-@dataclass(slots=True)
-class Usage:
-    """What was paid for. `calls` and the two token counts are the judge's."""
-
-    calls: int = 0
-    cached_calls: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    agent_calls: int = 0
-    agent_tokens: int = 0
-    # None unless the settings give a price.
-    cost: float | None = None
-
-    @property
-    def tokens(self) -> int:
-        return self.prompt_tokens + self.completion_tokens + self.agent_tokens
-
-    def add(self, other: "Usage", times: int = 1) -> None:
-        self.calls += times * other.calls
-        self.cached_calls += times * other.cached_calls
-        self.prompt_tokens += times * other.prompt_tokens
-        self.completion_tokens += times * other.completion_tokens
-        self.agent_calls += times * other.agent_calls
-        self.agent_tokens += times * other.agent_tokens
-        if other.cost is not None:
-            self.cost = round((self.cost or 0.0) + times * other.cost, 12)
-
-
-@dataclass(slots=True)
-class JudgeInfo:
-    model: str
-    # Of the model and its options.
-    fingerprint: str
-    # The optional request fields that the endpoint accepted; empty if no call was needed.
-    sent: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -96,111 +68,6 @@ class Check:
 
 
 @dataclass(slots=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(slots=True)
-class Metrics:
-    """None where not measured."""
-
-    rule_pass_rate: float | None = None
-    pass_rate: float | None = None
-    mean_score: float | None = None
-    error_rate: float | None = None
-    pass_hat_k: dict[str, float] | None = None
-    pass_at_k: dict[str, float] | None = None
-    judge_accuracy: float | None = None
-    position_consistency: float | None = None
-    win_rate: float | None = None
-    business_lift: dict[str, Any] | None = None
-
-
-@dataclass(slots=True)
-class RubricInfo:
-    name: str
-    version: str
-    # Of all that the rubric says, its prompt and guidance included.
-    fingerprint: str
-    min_score: float | None
-    # "model" or "function"; None where code scores every criterion.
-    judge: Literal["model", "function"] | None
-    samples: int = 1
-    # How a mined or drafted rubric was made.
-    provenance: dict[str, Any] | None = None
-
-
-@dataclass(slots=True)
-class RuleInfo:
-    name: str
-    layer: str
-    dimension: str
-    fingerprint: str
-
-
-@dataclass(slots=True)
-class SuitePlan:
-    """What is known of a suite before it runs."""
-
-    name: str
-    mode: Mode = "scoring"
-    # How many cases a whole run of it grades; those that the dataset itself skips are apart.
-    cases: int = 0
-    skipped: int = 0
-    dataset_version: str = ""
-    # Of the stored answers and labels too, which the dataset's version leaves out.
-    answers_version: str | None = None
-    recorded: bool = False
-    repeat: int = 1
-    thresholds: dict[str, Any] = field(default_factory=dict)
-    rules: list[RuleInfo] = field(default_factory=list)
-    rubrics: list[RubricInfo] = field(default_factory=list)
-    # Cases that are the same, or nearly, in two splits or among a rubric's examples.
-    leaks: list["Leak"] = field(default_factory=list)
-    line: int | None = None
-
-
-@dataclass(slots=True)
-class Leak:
-    case: str
-    split: str
-    twin: str
-    twin_split: str
-    similarity: float
-
-
-@dataclass(slots=True)
-class JudgeFigures:
-    """How a judge did on pairs or gold labels. Rates carry a 95% interval."""
-
-    cases: int
-    rates: dict[str, Estimate]
-    kappa: float | None = None
-
-
-@dataclass(slots=True)
-class JudgeReport:
-    overall: JudgeFigures
-    # In plain words, such as "consistent and wrong".
-    findings: list[str] = field(default_factory=list)
-    splits: dict[str, JudgeFigures] = field(default_factory=dict)
-    criteria: dict[str, JudgeFigures] = field(default_factory=dict)
-    # Case ids, the worst disagreement first.
-    worst: list[str] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class QualificationStatus:
-    rubric: str
-    mode: Literal["scoring", "pairwise"]
-    status: Literal["qualified", "unqualified", "stale", "missing"]
-    message: str
-    date: str | None = None
-
-
-@dataclass(slots=True)
 class SuiteRecord:
     name: str
     plan: SuitePlan
@@ -222,66 +89,7 @@ class SuiteRecord:
 
 
 @dataclass(slots=True)
-class Difference:
-    """Candidate minus baseline over paired cases, with a 95% interval."""
-
-    scope: str
-    metric: Literal["pass_rate", "score"]
-    pairs: int
-    baseline: float
-    change: Estimate
-    p_value: float
-    # The p-value below which this difference counts as a regression.
-    alpha: float
-    regressed: bool
-
-
-@dataclass(slots=True)
-class CaseChange:
-    suite: str
-    id: str
-    summary: str = ""
-
-
-@dataclass(slots=True)
-class Regression:
-    """The comparison with a baseline."""
-
-    baseline_runs: list[str]
-    differences: list[Difference] = field(default_factory=list)
-    # The least fall in pass rate that this many cases would catch four times in five.
-    detectable_drop: float | None = None
-    newly_failing: list[CaseChange] = field(default_factory=list)
-    newly_fixed: list[CaseChange] = field(default_factory=list)
-    new: list[CaseChange] = field(default_factory=list)
-    removed: list[CaseChange] = field(default_factory=list)
-    edited: list[CaseChange] = field(default_factory=list)
-    # Loosened thresholds, dropped rules and deleted cases.
-    callouts: list[str] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class FailureGroup:
-    """Cases that did not pass for one and the same cause."""
-
-    cause: Cause
-    # The rule, criterion or fault that they share.
-    title: str
-    owner: str | None
-    action: str
-    # The command that shows whether a fix worked.
-    command: str
-    # The sum of the cases' weights: doubled for a hard failure, and again for a safety case.
-    risk: float
-    count: int
-    # The first 10,000 of them.
-    cases: list[CaseChange]
-    # Failures in higher layers that this cause explains.
-    explains: list[str] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class Circumstances:
+class RunEvents:
     """What befell a run, apart from the results of its cases."""
 
     # Why it ended before its last case.
@@ -297,7 +105,7 @@ class Circumstances:
     # Paid for by work that was cancelled.
     unused: Usage = field(default_factory=Usage)
 
-    def absorb(self, other: "Circumstances") -> None:
+    def absorb(self, other: "RunEvents") -> None:
         self.stopped = self.stopped or other.stopped
         for suite, count in other.skipped.items():
             self.skipped[suite] = self.skipped.get(suite, 0) + count
@@ -316,6 +124,8 @@ class RunRecord:
     # Why the decision is not a pass, and why the run is partial.
     reasons: list[str] = field(default_factory=list)
     partial_reasons: list[str] = field(default_factory=list)
+    # The same reasons, each with its kind.
+    findings: list[Finding] = field(default_factory=list)
     started: str = ""
     finished: str = ""
     stage: Literal["merge", "release"] = "merge"
@@ -337,25 +147,5 @@ class RunRecord:
     regression: Regression | None = None
     # The riskiest first.
     diagnosis: list[FailureGroup] = field(default_factory=list)
-    circumstances: Circumstances = field(default_factory=Circumstances)
+    circumstances: RunEvents = field(default_factory=RunEvents)
     notes: list[str] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class RunPlan:
-    """`plan.json`: what a run set out to do. A resume and a merge are checked against it."""
-
-    format: int
-    run_id: str
-    started: str
-    suites: list[SuitePlan] = field(default_factory=list)
-    # The ids of the cases that were selected, by suite, in order.
-    selected: dict[str, list[str]] = field(default_factory=dict)
-    shard: tuple[int, int] | None = None
-    commit: str | None = None
-    dirty: bool | None = None
-    model: str | None = None
-    agent_version: str | None = None
-    prompt_version: str | None = None
-    # A shard's settings that take effect only in the merge.
-    deferred: dict[str, Any] = field(default_factory=dict)

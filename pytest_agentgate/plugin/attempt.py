@@ -3,18 +3,21 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pytest
 
-from pytest_agentgate.agents.calls import Raised
 from pytest_agentgate.common.errors import BudgetSpent, StopRun, UsageError
-from pytest_agentgate.engine.engine import Engine, Job
-from pytest_agentgate.grading.rule_results import is_failure, note_failure
+from pytest_agentgate.engine.engine import Engine
+from pytest_agentgate.engine.job import Job
+from pytest_agentgate.grading.rule_results import note_failure
 from pytest_agentgate.grading.scoring import fail_hard
 from pytest_agentgate.model.verdict import Culprit, Fault, RuleResult, Verdict
-from pytest_agentgate.plugin.collection import SLOT
+from pytest_agentgate.plugin import compat
+from pytest_agentgate.plugin.collection import GATED
 from pytest_agentgate.plugin.lookahead import LookAhead
+from pytest_agentgate.trial.raised import Raised
 
 # The fixtures whose values change from trial to trial.
 PER_TRIAL = ("case", "run", "verdict")
@@ -22,8 +25,8 @@ PER_TRIAL = ("case", "run", "verdict")
 
 class Attempt:
     def __init__(self, item: pytest.Function, engine: Engine, lookahead: LookAhead) -> None:
-        self.item, self.slot = item, item.stash[SLOT]
-        self.job = Job(self.slot.suite, self.slot.case)
+        self.item, self.gated = item, item.stash[GATED]
+        self.job = Job(self.gated.suite, self.gated.case)
         self.trials: list[Verdict] = []
         # What the body raised first, so that pytest can show it in its own way.
         self.body_error: BaseException | None = None
@@ -46,29 +49,30 @@ class Attempt:
         if inspect.isawaitable(output):
             raise TypeError("evaluate() takes the agent's output; await the call first")
         given = {"input": input, "expected": expected}
-        case = replace(self.slot.case, **{k: v for k, v in given.items() if v is not None})
+        case = replace(self.gated.case, **{k: v for k, v in given.items() if v is not None})
 
         def wait() -> list[Verdict]:
-            job = self._lookahead.job(self.slot, self.item.funcargs.__getitem__)
-            run = self._engine.to_run(output)
-            self.job = replace(job, case=case, tab=self.job.tab, given=(len(self.trials), run))
-            return self._engine.evaluate(self.job)
+            job = self._lookahead.job(self.gated, partial(compat.argument, self.item))
+            self.job = replace(job, case=case, trials=self.job.trials)
+            return [self._engine.grade_output(self.job, case, output)]
 
         self.trials += self._verdicts(wait)
         return self.trials[-1]
 
     def run(self, body: Callable[[], None]) -> None:
         """Grade every trial, and run the body once for each."""
-        arguments, rows = self.item.funcargs, self.slot.suite.trials(self.slot.case)
-        if not self.slot.suite.by_hand:
-            for row, verdict in zip(rows, self.graded(arguments.__getitem__), strict=False):
+        item, rows = self.item, self.gated.suite.trials(self.gated.case)
+        if not self.gated.suite.by_hand:
+            verdicts = self.graded(partial(compat.argument, item))
+            for row, verdict in zip(rows, verdicts, strict=False):
                 if verdict.decision != "error":
-                    arguments.update(case=row, run=verdict.run, verdict=verdict)
+                    compat.supply_arguments(item, case=row, run=verdict.run, verdict=verdict)
                     self._run_body(body, lambda verdict=verdict: verdict)  # type: ignore[misc]
             return
         for row in rows:
-            arguments["case"], before = row, len(self.trials)
-            self._run_body(body, lambda before=before: self._latest_since(before))  # type: ignore[misc]
+            compat.supply_arguments(item, case=row)
+            before = len(self.trials)
+            self._run_body(body, partial(self._latest_since, before))
             self._latest_since(before)
             if self.stop:
                 return
@@ -113,7 +117,7 @@ class Attempt:
                 return
             self.body_error = self.body_error or error
             verdict = trial()
-            if is_failure(error):
+            if raised.is_failure:
                 result = RuleResult("the test's body", "fail", "reasoning", "decision")
                 note_failure(result, error)
                 verdict.rules.append(result)

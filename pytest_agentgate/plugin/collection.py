@@ -5,7 +5,6 @@ import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import pytest
@@ -13,23 +12,26 @@ import pytest
 from pytest_agentgate.agents.base import Agent
 from pytest_agentgate.agents.spec import build_agent
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.heap import building
+from pytest_agentgate.common.heap import collector_paused
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.secrets import redact
-from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import printable
+from pytest_agentgate.engine.session import Session
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.plugin.markers import gate_marks, is_test
 from pytest_agentgate.plugin.suite_spec import suite_spec
 from pytest_agentgate.suite.spec import SuiteSpec
-from pytest_agentgate.suite.suite import Extensions, Suite, build_suite
+from pytest_agentgate.suite.suite import Suite
 
 PARAMETER = "agentgate_case"
-USAGE_ERROR = "agentgate usage error"
+# A suite file's test function holds its `SuiteSpec` under this name, in place of markers.
+SPEC = "agentgate_spec"
+# Set on the report of a collection that failed for bad input.
+MISUSED = "agentgate_misused"
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class GatedCase:
     """What one item evaluates."""
 
     suite: Suite
@@ -38,44 +40,44 @@ class Slot:
     agent: str | Agent | None
 
 
-SLOT = pytest.StashKey[Slot]()
+GATED = pytest.StashKey[GatedCase]()
+
+
+class Misuse(pytest.Collector.CollectError):
+    """Bad input that was found while collecting, which pytest shows with no traceback."""
+
+    def __init__(self, place: str, error: BaseException) -> None:
+        super().__init__(printable(redact(f"agentgate usage error in {place}: {error}")))
 
 
 class Collection:
-    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+    def __init__(self, session: Session) -> None:
         self.suites: dict[str, Suite] = {}
-        self._config, self._settings = config, settings
-        self._slots: dict[str, Slot] = {}
+        self._session = session
+        self._by_item: dict[str, GatedCase] = {}
         self._generating: Suite | None = None
-
-    @cached_property
-    def extensions(self) -> Extensions:
-        hook = self._config.hook
-        return Extensions(
-            rules=lambda: {
-                k: v for rules in hook.pytest_agentgate_rules() for k, v in rules.items()
-            },
-            read_rows=lambda path: hook.pytest_agentgate_read_rows(path=path),
-            to_run=lambda value: hook.pytest_agentgate_to_run(value=value),
-        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(
         self, collector: pytest.Module | pytest.Class, name: str, obj: Any
     ) -> Generator[None, Any, Any]:
-        if not (is_test(collector, name, obj) and (marks := gate_marks(collector, obj))):
+        if not is_test(collector, name, obj):
+            return (yield)
+        spec = getattr(obj, SPEC, None)
+        if not (spec or (marks := gate_marks(collector, obj))):
             return (yield)
         try:
-            spec = suite_spec(marks)
+            spec = spec or suite_spec(marks)
             suite = self._suite(spec, collector, name, obj)
             agent = self._agent(spec, suite, collector)
         except UsageError as error:
-            message = f"{USAGE_ERROR} in {collector.nodeid}::{name}: {error}"
-            raise collector.CollectError(printable(redact(message))) from None
-        needed = [agent] * isinstance(agent, str) + ["judge"] * suite.needs_judge
+            raise Misuse(f"{collector.nodeid}::{name}", error) from None
+        needed = [agent] if isinstance(agent, str) else []
+        if suite.needs_judge:
+            needed.append("judge")
         self._generating = suite
         try:
-            with building(), _using_fixtures(obj, needed):
+            with collector_paused(), _using_fixtures(obj, needed):
                 made = yield
         finally:
             self._generating = None
@@ -103,15 +105,31 @@ class Collection:
         return name.encode(encoding, "backslashreplace").decode(encoding)
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: Any) -> None:
-        """A rule with a bad argument is refused while its test module is being imported."""
-        if call.when == "collect" and call.excinfo and isinstance(call.excinfo.value, UsageError):
-            message = f"{USAGE_ERROR} in {report.nodeid}: {call.excinfo.value}"
-            report.longrepr = printable(redact(message))
+        error = call.excinfo.value if call.when == "collect" and call.excinfo else None
+        # A rule with a bad argument is refused while its test module is being imported.
+        if isinstance(error, UsageError):
+            report.longrepr = str(Misuse(report.nodeid, error))
+        if isinstance(error, UsageError | Misuse):
+            setattr(report, MISUSED, True)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        """The chosen cases take the places that they had among the ordinary tests."""
+        gated = [item for item in items if GATED in item.stash]
+        entries = [(item.stash[GATED].suite, item.stash[GATED].case) for item in gated]
+        chosen = [gated[place] for place in self._session.selection.choose(entries)]
+        if dropped := set(gated).difference(chosen):
+            config.hook.pytest_deselected(items=[item for item in gated if item in dropped])
+        in_order = iter(chosen)
+        left = [item for item in items if item not in dropped]
+        items[:] = [next(in_order) if GATED in item.stash else item for item in left]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if slot := self._slots.get(item.nodeid):
-            item.stash[SLOT] = slot
-            item.extra_keyword_matches.update(slot.case.tags)
+        if gated := self._by_item.get(item.nodeid):
+            item.stash[GATED] = gated
+            item.extra_keyword_matches.update(gated.case.tags)
         elif (mark := item.get_closest_marker("dataset")) and mark.args:
             raise pytest.UsageError(
                 f"{item.nodeid} cannot be gated; use a plain test function, not unittest.TestCase"
@@ -120,20 +138,18 @@ class Collection:
     def _suite(self, spec: SuiteSpec, collector: pytest.Collector, name: str, obj: Any) -> Suite:
         asked = set(inspect.signature(obj).parameters)
         base = collector.path.parent
-        suite = build_suite(
-            f"{collector.nodeid}::{name}", spec, base, self._settings, self.extensions
-        )
+        suite = self._session.suite(f"{collector.nodeid}::{name}", spec, base)
         suite.by_hand = "evaluate" in asked
         if collector.path.suffix == ".py" and inspect.isfunction(test := inspect.unwrap(obj)):
             suite.line = test.__code__.co_firstlineno
-        if suite.by_hand and (asked & {"run", "verdict"} or suite.mode != "scoring"):
+        if suite.by_hand and (asked & {"run", "verdict"} or not suite.mode.scores_agent):
             raise UsageError(
                 "`evaluate` returns the verdict of a scoring test; drop it, or drop the `run` and "
                 "`verdict` fixtures and the `pairwise` and `calibration` markers"
             )
         if not (spec.dataset or suite.by_hand):
             raise UsageError("nothing to grade; add a `dataset` marker, or call `evaluate(output)`")
-        if not (suite.rules or suite.rubrics or suite.pair_judge or asked - {"self", "case"}):
+        if not (suite.checks_anything or asked - {"self", "case"}):
             raise UsageError(
                 "nothing checks the agent; add `hard_gate` or `rubric`, or assert on `run`"
             )
@@ -142,7 +158,7 @@ class Collection:
     def _agent(
         self, spec: SuiteSpec, suite: Suite, collector: pytest.Collector
     ) -> str | Agent | None:
-        if not suite.needs_agent or self._settings.tape:
+        if not suite.needs_agent or self._session.settings.played_back:
             return None
         named = "agent" if spec.agent is None else spec.agent
         if isinstance(named, str) and ":" not in named:
@@ -170,7 +186,7 @@ class Collection:
                 case = Case(name, row=callspec.params if callspec else {}, content=digest(name))
                 suite.cases.append(case)
             self.suites[own.name] = own
-            self._slots[item.nodeid] = Slot(own, case, agent)
+            self._by_item[item.nodeid] = GatedCase(own, case, agent)
 
 
 @contextmanager

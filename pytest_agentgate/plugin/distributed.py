@@ -1,4 +1,4 @@
-"""Carries briefings to xdist's workers, and results back, as plain JSON."""
+"""Carries assignments to xdist's workers, and results back, as plain JSON."""
 
 import json
 from dataclasses import replace
@@ -11,13 +11,14 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import load
-from pytest_agentgate.model.record import Circumstances
-from pytest_agentgate.plugin.briefing import KEY, Briefing, Collected, Result
-from pytest_agentgate.plugin.recorder import Recorder
+from pytest_agentgate.engine.messages import CaseResult
+from pytest_agentgate.model.record import RunEvents
+from pytest_agentgate.plugin import compat
+from pytest_agentgate.plugin.collected import KEY, Collected
+from pytest_agentgate.plugin.decider import Decider
 from pytest_agentgate.plugin.runner import Runner
 from pytest_agentgate.store.plans import check_resumable
 from pytest_agentgate.store.run_folder import parse_case
-from pytest_agentgate.store.tape import load_tape
 
 T = TypeVar("T")
 _WIRE = f"{KEY}_json"
@@ -28,19 +29,19 @@ def received(shape: type[T], text: str) -> T:
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, recorder: Recorder, briefing: Briefing) -> None:
+    def __init__(self, config: pytest.Config, decider: Decider) -> None:
         mode = config.getoption("dist")
         if mode == "each":
             raise UsageError("--dist each would pay for every case on every worker; use -n N")
-        self._config, self._recorder = config, recorder
+        self._config, self._decider = config, decider
         self._fixed_lanes = mode == "load"
         self._lanes: dict[Any, int] = {}
         self._vacant: list[int] = []
         self._closed = 0
-        recorder.close_runner = self._unreported
-        settings = recorder.ledger.settings
-        self._briefing = replace(
-            briefing,
+        decider.workers_events = self._unreported
+        settings = decider.log.settings
+        self._assignment = replace(
+            decider.session.assignment,
             # Paths are each machine's own, and headers may hold keys.
             settings={
                 name: value
@@ -48,33 +49,30 @@ class Controller:
                 if not isinstance(value, Path) or name in ("record", "replay", "regrade")
             },
             fixed_lane=self._fixed_lanes,
-            tape=load_tape(settings.tape) if settings.tape else None,
         )
         if not self._fixed_lanes:
-            recorder.ledger.circumstances.notes.append(
+            decider.log.events.notes.append(
                 f"under --dist {mode} each worker ran one case at a time; plain -n N looks ahead"
             )
 
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
-        self._briefing.lanes = len(specs)
+        self._assignment.lanes = len(specs)
         self._vacant = list(range(len(specs)))
 
     def pytest_configure_node(self, node: Any) -> None:
-        self._lanes[node] = self._briefing.lane = self._vacant.pop(0)
-        node.workerinput[KEY] = dumps(self._briefing)
+        self._lanes[node] = self._assignment.lane = self._vacant.pop(0)
+        compat.worker_input(node)[KEY] = dumps(self._assignment)
 
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
         if not self._fixed_lanes:
             return None
-        from pytest_agentgate.plugin.lanes import LaneScheduling
-
-        may_stop = config.getoption("maxfail") or self._recorder.ledger.settings.early_stop
-        return LaneScheduling(config, log, self._lanes, batch=3 if may_stop else 32)
+        may_stop = config.getoption("maxfail") or self._decider.log.settings.early_stop
+        return compat.lane_scheduler(config, log, self._lanes, batch=3 if may_stop else 32)
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error is not None:
             self._vacant.append(self._lanes[node])
-        elif parts := node.workeroutput.pop(KEY, None):
+        elif parts := compat.worker_output(node).pop(KEY, None):
             self._take(parts)
 
     @pytest.hookimpl(tryfirst=True)
@@ -84,30 +82,30 @@ class Controller:
 
     def _take(self, parts: dict[str, str]) -> None:
         if "collected" in parts:
-            self._recorder.begin(received(Collected, parts["collected"]))
+            self._decider.begin(received(Collected, parts["collected"]))
         if "result" in parts:
-            result, line = received(Result, parts["result"]), parts.get("case")
-            self._recorder.take(replace(result, case=parse_case(line) if line else None), line)
+            result, line = received(CaseResult, parts["result"]), parts.get("case")
+            self._decider.take(replace(result, case=parse_case(line) if line else None), line)
         if "closing" in parts:
-            self._recorder.ledger.circumstances.absorb(received(Circumstances, parts["closing"]))
+            self._decider.log.events.absorb(received(RunEvents, parts["closing"]))
             self._closed += 1
 
-    def _unreported(self) -> Circumstances:
+    def _unreported(self) -> RunEvents:
         """A worker tells of the calls for its unfinished cases only when it ends in order."""
         note = "more calls may have been paid for than are counted: a worker was cut off"
-        return Circumstances(notes=[note] if self._closed < len(self._lanes) else [])
+        return RunEvents(notes=[note] if self._closed < len(self._lanes) else [])
 
 
 class Worker:
-    def __init__(self, runner: Runner, briefing: Briefing) -> None:
-        self._runner, self._briefing = runner, briefing
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._assignment = runner, runner.session.assignment
         self._unsent: dict[str, str] = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         collected = self._runner.plan(session.items)
         self._unsent["collected"] = dumps(collected)
-        if earlier := self._briefing.earlier:
+        if earlier := self._assignment.earlier:
             try:
                 check_resumable(earlier, replace(earlier, suites=collected.suites))
             except UsageError:
@@ -126,5 +124,5 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        output = vars(session.config)["workeroutput"]
-        output[KEY] = self._unsent | {"closing": safe_json(self._runner.close())}
+        output = compat.worker_output(session.config)
+        output[KEY] = self._unsent | {"closing": safe_json(self._runner.session.stop_work())}

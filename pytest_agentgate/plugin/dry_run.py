@@ -6,8 +6,8 @@ import pytest
 
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.engine.estimate import estimate
-from pytest_agentgate.model.record import Usage
-from pytest_agentgate.plugin.collection import SLOT, Slot
+from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.plugin.collection import GATED, GatedCase
 from pytest_agentgate.plugin.lookahead import is_skipped
 from pytest_agentgate.report.tables import table
 from pytest_agentgate.report.terminal import spending
@@ -16,21 +16,21 @@ from pytest_agentgate.report.terminal import spending
 class DryRun:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._slots: defaultdict[str, list[Slot]] = defaultdict(list)
+        self._by_item: defaultdict[str, list[GatedCase]] = defaultdict(list)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         for item in session.items:
-            if SLOT in item.stash and not is_skipped(item):
-                self._slots[item.stash[SLOT].suite.name].append(item.stash[SLOT])
+            if GATED in item.stash and not is_skipped(item):
+                self._by_item[item.stash[GATED].suite.name].append(item.stash[GATED])
         return True
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         rows, total = [], Usage()
-        for name, slots in self._slots.items():
-            usage = estimate(slots[0].suite, [slot.case for slot in slots], self._settings)
+        for name, by_item in self._by_item.items():
+            usage = estimate(by_item[0].suite, [gated.case for gated in by_item], self._settings)
             total.add(usage)
-            counts = (len(slots), usage.agent_calls, usage.calls, usage.tokens)
+            counts = (len(by_item), usage.agent_calls, usage.calls, usage.tokens)
             rows.append([name, *(f"{count:,}" for count in counts)])
         terminalreporter.section("agent gate: dry run")
         headers = ["suite", "cases", "agent calls", "judge calls", "judge tokens"]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import pytest
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.judge.config import Judge, configured_judge
+from pytest_agentgate.judge.config import Judge
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Verdict
@@ -20,10 +20,8 @@ from pytest_agentgate.plugin.runner import RUNNER
 @pytest.fixture(scope="session")
 def judge(pytestconfig: pytest.Config) -> Judge:
     """The judge in use: by default, AGENTGATE_JUDGE_MODEL at OPENAI_BASE_URL."""
-    engine = pytestconfig.stash[RUNNER].engine
-    recorded = engine.tape.judge_model if engine.tape and engine.settings.replay else None
     try:
-        return configured_judge(engine.settings, recorded)
+        return pytestconfig.stash[RUNNER].session.engine.judges.configured()
     except UsageError as error:
         problem = str(error)
     pytest.fail(problem, pytrace=False)
@@ -32,15 +30,15 @@ def judge(pytestconfig: pytest.Config) -> Judge:
 @pytest.fixture
 def case(request: pytest.FixtureRequest) -> Case:
     """The dataset's row that this item evaluates."""
-    return _attempt(request).slot.case
+    return _attempt(request).gated.case
 
 
 @pytest.fixture
 def verdict(request: pytest.FixtureRequest) -> Verdict:
     """How the run was graded."""
     attempt = _attempt(request)
-    suite = attempt.slot.suite
-    if len(suite.trials(attempt.slot.case)) > 1 or suite.by_hand:
+    suite = attempt.gated.suite
+    if len(suite.trials(attempt.gated.case)) > 1 or suite.by_hand:
         pytest.fail(
             "a fixture is set up once, before the body, and cannot follow several trials or "
             "`evaluate`; use `run` and `verdict` in the test's body",

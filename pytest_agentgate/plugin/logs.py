@@ -5,8 +5,9 @@ from typing import Any
 
 import pytest
 
-from pytest_agentgate.engine.engine import Job
-from pytest_agentgate.judge.spending import current_tab
+from pytest_agentgate.engine.job import Job
+from pytest_agentgate.plugin import compat
+from pytest_agentgate.trial.current import current_trial
 
 
 class OwnLogs(logging.Handler):
@@ -18,8 +19,8 @@ class OwnLogs(logging.Handler):
         self._captures: list[logging.Handler] = []
 
     def install(self) -> None:
-        if plugin := self._config.pluginmanager.get_plugin("logging-plugin"):
-            self._captures = [plugin.report_handler, plugin.caplog_handler]
+        self._captures = compat.log_captures(self._config)
+        if self._captures:
             for capture in self._captures:
                 capture.addFilter(lambda record: _held_logs() is None)
             logging.getLogger().addHandler(self)
@@ -29,7 +30,7 @@ class OwnLogs(logging.Handler):
             logs.append(record)
 
     def replay(self, job: Job) -> None:
-        for record in job.tab.logs or ():
+        for record in (record for trial in job.trials for record in trial.logs or ()):
             for capture in self._captures:
                 if record.levelno >= capture.level:
                     capture.handle(record)
@@ -40,5 +41,5 @@ class OwnLogs(logging.Handler):
 
 
 def _held_logs() -> list[Any] | None:
-    tab = current_tab.get()
-    return tab.logs if tab else None
+    trial = current_trial()
+    return trial.logs if trial else None

@@ -7,24 +7,22 @@ from typing import Any
 import pytest
 
 from pytest_agentgate.agents.base import as_agent
+from pytest_agentgate.common.concurrency import result_of
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.engine.engine import Engine, Job, result_of
-from pytest_agentgate.judge.config import Judge
+from pytest_agentgate.engine.job import Job
+from pytest_agentgate.engine.session import Session
 from pytest_agentgate.model.verdict import Verdict
-from pytest_agentgate.plugin.collection import SLOT, Slot
-from pytest_agentgate.plugin.liveness import Liveness
+from pytest_agentgate.plugin.collection import GATED, GatedCase
+from pytest_agentgate.plugin.fixture_scopes import FixtureScopes
 from pytest_agentgate.plugin.logs import OwnLogs
 
 
 class LookAhead:
     """Each item waits only for its own result, so pytest's loop and protocol stay as they are."""
 
-    def __init__(
-        self, config: pytest.Config, engine: Engine, window: int, done: Callable[[Slot], bool]
-    ) -> None:
-        self.notes: dict[str, None] = {}
-        self.liveness = Liveness()
-        self._engine, self._window, self._done = engine, window, done
+    def __init__(self, config: pytest.Config, session: Session, window: int) -> None:
+        self.scopes = FixtureScopes()
+        self._session, self._engine, self._window = session, session.engine, window
         self._debugging = bool(
             config.getoption("usepdb", False) or config.getoption("trace", False)
         )
@@ -34,6 +32,7 @@ class LookAhead:
         self._frontier = 0
         self._started: dict[pytest.Item, tuple[Job, Future[list[Verdict]]]] = {}
         self._logs = OwnLogs(config)
+        config.add_cleanup(self._logs.close)
 
     def plan(self, queue: Sequence[pytest.Item]) -> None:
         """`queue` holds the items that this process is sure to run, in order."""
@@ -41,33 +40,26 @@ class LookAhead:
         self._queue = queue
         self._places = {item: place for place, item in enumerate(queue)}
 
-    def job(self, slot: Slot, fixture: Callable[[str], Any]) -> Job:
-        job = Job(slot.suite, slot.case)
-        if slot.agent is not None:
-            job.agent = as_agent(fixture(slot.agent)) if isinstance(slot.agent, str) else slot.agent
-        if slot.suite.needs_judge:
-            if not isinstance(judge := fixture("judge"), Judge):
-                raise UsageError(
-                    "the `judge` fixture must return pytest_agentgate.Judge(model=...)"
-                )
-            job.judge = self._engine.client(judge)
-        return job
+    def job(self, gated: GatedCase, fixture: Callable[[str], Any]) -> Job:
+        agent = as_agent(fixture(gated.agent)) if isinstance(gated.agent, str) else gated.agent
+        judge = fixture("judge") if gated.suite.needs_judge else None
+        return self._session.job(gated.suite, gated.case, agent, judge)
 
     def begin(
         self, item: pytest.Function, fixture: Callable[[str], Any]
     ) -> tuple[Job, Callable[[], list[Verdict]]]:
         """The item's job, and a function that waits for its verdicts. A rerun starts anew."""
-        slot = item.stash[SLOT]
-        if not slot.suite.waits:
-            job = self.job(slot, fixture)
+        gated = item.stash[GATED]
+        if not gated.suite.waits:
+            job = self.job(gated, fixture)
             return job, lambda: self._engine.evaluate(job)
-        serial = "a debugger is on" if self._debugging else self.liveness.needs(item).serial
-        if serial and slot.suite.plan.cases > 1:
-            self.notes[f"{slot.suite.name} ran one case at a time: {serial}"] = None
+        serial = "a debugger is on" if self._debugging else self.scopes.needs(item).serial
+        if serial and gated.suite.plan.cases > 1:
+            self._session.note(f"{gated.suite.name} ran one case at a time: {serial}")
         if item in self._started:
             job, future = self._started.pop(item)
         else:
-            job, future = self._start(self.job(slot, fixture), serial)
+            job, future = self._start(self.job(gated, fixture), serial)
         if not serial:
             self._advance(item, self._window - 1)
 
@@ -90,12 +82,9 @@ class LookAhead:
             self._frontier = 0
             self._engine.drain(patience)
 
-    def close(self) -> None:
-        self._logs.close()
-
     def _start(self, job: Job, serial: str | None = None) -> tuple[Job, Future[list[Verdict]]]:
         job.serial = serial is not None
-        job.tab.logs = None if serial else []
+        job.holds_logs = not serial
         return job, self._engine.start(job)
 
     def _keep_busy(self, current: pytest.Function, future: Future[list[Verdict]]) -> None:
@@ -118,17 +107,17 @@ class LookAhead:
 
     def _pass(self, current: pytest.Function, item: pytest.Item) -> bool:
         """Start `item` if it needs starting, and say whether to look beyond it."""
-        slot, here = item.stash.get(SLOT, None), current.stash[SLOT]
-        skipped = bool(slot.case.skip) if slot and slot.suite is here.suite else is_skipped(item)
+        gated, here = item.stash.get(GATED, None), current.stash[GATED]
+        skipped = bool(gated.case.skip) if gated and gated.suite is here.suite else is_skipped(item)
         if skipped:
-            return self.liveness.outlasts(current, item)
-        if skipped is None or slot is None or not isinstance(item, pytest.Function):
+            return self.scopes.outlasts(current, item)
+        if skipped is None or gated is None or not isinstance(item, pytest.Function):
             return False
-        if slot.suite.by_hand or not self.liveness.shares_world(current, item):
+        if gated.suite.by_hand or not self.scopes.shares_world(current, item):
             return False
-        if slot.suite.waits and not self._done(slot):
+        if gated.suite.waits and (gated.suite.name, gated.case.id) not in self._session.kept:
             try:
-                job = self.job(slot, lambda name: self.liveness.value(item, name))
+                job = self.job(gated, lambda name: self.scopes.value(item, name))
             except UsageError:
                 # The item reports this itself when its turn comes.
                 return False

@@ -1,13 +1,13 @@
 """The markers, and what becomes of a gated test without `--agent-gate`."""
 
 import inspect
-from collections.abc import Callable, Generator, Iterable
-from fnmatch import fnmatch
+from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
 
 from pytest_agentgate.marks import MARKERS
+from pytest_agentgate.plugin import compat
 
 _GRADING = {"hard_gate", "rubric", "pairwise", "calibration"}
 _FIXTURES = {"run", "verdict", "evaluate"}
@@ -20,7 +20,9 @@ def declare(config: pytest.Config) -> None:
         config.addinivalue_line("markers", name + _described(function))
     # Other projects have markers named `agent` too, so those are guarded only in a gate run.
     gating = config.getoption("agent_gate")
-    keep_function_arguments(config, ["hard_gate", "agent", "pairwise"] if gating else ["hard_gate"])
+    compat.keep_function_arguments(
+        config, ["hard_gate", "agent", "pairwise"] if gating else ["hard_gate"]
+    )
 
 
 def _described(function: Callable[..., object]) -> str:
@@ -29,31 +31,6 @@ def _described(function: Callable[..., object]) -> str:
     untyped = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
     summary, _, _ = (function.__doc__ or "").partition("\n")
     return f"{untyped}: {summary}"
-
-
-def keep_function_arguments(config: pytest.Config, marker_names: Iterable[str]) -> None:
-    """For this run, let these markers take a function as their only argument.
-
-    pytest takes such an argument for the test that is being decorated, and the real test
-    vanishes. Here a function stays an argument unless it is named like a test.
-    """
-    test_patterns = [f"{prefix}*" for prefix in config.getini("python_functions")]
-
-    class KeepsFunctions(pytest.MarkDecorator):
-        def __init__(self, mark: pytest.Mark) -> None:
-            self.mark = mark
-
-        def __call__(self, *args: Any, **kwargs: Any) -> Any:
-            is_function = len(args) == 1 and inspect.isroutine(args[0])
-            if is_function and not any(fnmatch(args[0].__name__, p) for p in test_patterns):
-                return self.with_args(*args, **kwargs)
-            return super().__call__(*args, **kwargs)
-
-    patch = pytest.MonkeyPatch()
-    config.add_cleanup(patch.undo)
-    for name in marker_names:
-        # `pytest.mark` makes up any attribute, so `patch.setattr` would leave one behind.
-        patch.setitem(vars(pytest.mark), name, KeepsFunctions(getattr(pytest.mark, name).mark))
 
 
 def gate_marks(collector: pytest.Collector, function: Any) -> list[pytest.Mark]:

@@ -1,125 +1,108 @@
 """Runs gated items, in the one process or in an xdist worker."""
 
 from collections.abc import Generator
-from dataclasses import replace
 from functools import partial
 
 import pytest
 
-from pytest_agentgate.agents.calls import Raised
 from pytest_agentgate.common.errors import BudgetSpent
 from pytest_agentgate.common.secrets import protect_environment, redact
-from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import clip, printable
 from pytest_agentgate.decision import early_stop
-from pytest_agentgate.engine.case_record import case_record
-from pytest_agentgate.engine.engine import Engine
-from pytest_agentgate.model.record import CaseRecord, Circumstances, Usage
+from pytest_agentgate.engine.session import Session
+from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
+from pytest_agentgate.plugin import compat
 from pytest_agentgate.plugin.attempt import PER_TRIAL, Attempt
-from pytest_agentgate.plugin.briefing import KEY, Briefing, Collected, Result
-from pytest_agentgate.plugin.collection import SLOT, Collection, Slot
+from pytest_agentgate.plugin.collected import KEY, Collected
+from pytest_agentgate.plugin.collection import GATED, Collection, GatedCase
 from pytest_agentgate.plugin.lookahead import LookAhead
 from pytest_agentgate.report.failure import explain, headline
+from pytest_agentgate.trial.raised import Raised
 
 STOPPED = "agentgate stopped the run"
-TOLERATED = "tolerated"
+# Set on the report of a tolerated case, to the account of its failure.
+TOLERATED = "agentgate_tolerated"
 # Seconds that calls under way get to end before their fixtures are torn down.
 _PATIENCE = 5
 _EARLIER = pytest.StashKey[CaseRecord]()
 
 
 class Runner:
-    def __init__(
-        self, config: pytest.Config, settings: Settings, collection: Collection, briefing: Briefing
-    ) -> None:
-        self._config, self._settings = config, settings
-        self._collection, self._briefing = collection, briefing
-        self._kept = {(case.suite, case.id): case for case in briefing.kept}
+    def __init__(self, config: pytest.Config, session: Session, collection: Collection) -> None:
+        self.session = session
+        self._config, self._collection = config, collection
         self._debugging = bool(config.getoption("usepdb", False))
         self._junit = bool(config.getoption("xmlpath", None))
-        self.engine = Engine(
-            settings,
-            collection.extensions,
-            lane=briefing.lane,
-            lanes=briefing.lanes,
-            tape=briefing.tape,
-            deadlines=not self._debugging,
-        )
-        self._lookahead = LookAhead(config, self.engine, self._window(), self._is_kept)
-        config.pluginmanager.register(self._lookahead.liveness, "agentgate-liveness")
-        self._accounted = Usage()
-        self._closing: Circumstances | None = None
+        self._lookahead = LookAhead(config, session, self._window())
+        config.pluginmanager.register(self._lookahead.scopes, "agentgate-scopes")
         # Of the item that is running.
         self.attempt: Attempt | None = None
         self._record: CaseRecord | None = None
 
     def _window(self) -> int:
         """All that is in flight when a run stops is paid for in vain."""
-        if self._settings.early_stop:
-            return max(1, min(self.engine.concurrency, early_stop.WINDOW // self._briefing.lanes))
-        return self.engine.concurrency if self._config.getoption("maxfail") else self.engine.window
-
-    def _is_kept(self, slot: Slot) -> bool:
-        return (slot.suite.name, slot.case.id) in self._kept
-
-    def plan(self, items: list[pytest.Item]) -> Collected:
-        briefing = self._briefing
-        # Test modules and conftest files may have loaded keys by now.
-        protect_environment()
-        self._lookahead.plan(items[briefing.lane :: briefing.lanes] if briefing.fixed_lane else [])
-        slots = ((item.nodeid, item.stash[SLOT]) for item in items if SLOT in item.stash)
-        return Collected(
-            [suite.plan for suite in self._collection.suites.values()],
-            [(nodeid, s.suite.name, s.case.id) for nodeid, s in slots if not s.case.skip],
+        if self.session.settings.early_stop:
+            return max(
+                1,
+                min(
+                    self.session.engine.concurrency,
+                    early_stop.WINDOW // self.session.assignment.lanes,
+                ),
+            )
+        return (
+            self.session.engine.concurrency
+            if self._config.getoption("maxfail")
+            else self.session.engine.window
         )
 
-    def close(self) -> Circumstances:
-        if self._closing is None:
-            self.engine.close()
-            self._lookahead.close()
-            unused = replace(self.engine.meter.total)
-            unused.add(self._accounted, -1)
-            cache_notes = self.engine.cache.notes if self.engine.cache else []
-            self._closing = Circumstances(
-                notes=[*self._lookahead.notes, *cache_notes], unused=unused
-            )
-        return self._closing
+    def _is_kept(self, gated: GatedCase) -> bool:
+        return (gated.suite.name, gated.case.id) in self.session.kept
+
+    def plan(self, items: list[pytest.Item]) -> Collected:
+        assignment = self.session.assignment
+        # Test modules and conftest files may have loaded keys by now.
+        protect_environment()
+        self._lookahead.plan(
+            items[assignment.lane :: assignment.lanes] if assignment.fixed_lane else []
+        )
+        by_item = ((item.nodeid, item.stash[GATED]) for item in items if GATED in item.stash)
+        return Collected(
+            [suite.plan for suite in self._collection.suites.values()],
+            [(nodeid, s.suite.name, s.case.id) for nodeid, s in by_item if not s.case.skip],
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         self.attempt = self._record = None
-        if SLOT in item.stash and isinstance(item, pytest.Function):
-            self.attempt = Attempt(item, self.engine, self._lookahead)
+        if GATED in item.stash and isinstance(item, pytest.Function):
+            self.attempt = Attempt(item, self.session.engine, self._lookahead)
             # Filled in for each trial. Having a value spares pytest from setting the fixture up.
-            item.funcargs.update(dict.fromkeys(PER_TRIAL))
-            vars(item)["runtest"] = partial(self._run, self.attempt)
+            compat.supply_arguments(item, **dict.fromkeys(PER_TRIAL))
+            compat.replace_runtest(item, partial(self._run, self.attempt))
         return (yield)
 
     def _run(self, attempt: Attempt) -> None:
-        item, slot = attempt.item, attempt.slot
-        if not (record := self._kept.get((slot.suite.name, slot.case.id))):
+        item, gated = attempt.item, attempt.gated
+        if not (record := self.session.kept.get((gated.suite.name, gated.case.id))):
             attempt.run(partial(type(item).runtest, item))
             record = self._conclude(attempt)
         self._record = record
         if record.decision == "pass":
             return
-        if error := attempt.body_error or (self._debugging and attempt.job.raised):
+        error = attempt.body_error
+        if error is None and self._debugging:
+            error = next((trial.raised for trial in attempt.job.trials if trial.raised), None)
+        if error:
             item.add_report_section("call", "agentgate", explain(record))
             raise error
         pytest.fail(explain(record), pytrace=False)
 
     def _conclude(self, attempt: Attempt) -> CaseRecord:
-        item, slot = attempt.item, attempt.slot
+        item = attempt.item
         earlier = item.stash.get(_EARLIER, None)
-        held = self._briefing.held.get(slot.suite.name, {}).get(slot.case.id)
-        record = case_record(
-            attempt.job,
-            attempt.trials,
-            self._settings.root,
-            attempts=[*earlier.attempts, earlier.trials] if earlier else None,
-            in_baseline=held == slot.case.content,
-        )
+        attempts = [*earlier.attempts, earlier.trials] if earlier else None
+        record = self.session.conclude(attempt.job, attempt.trials, attempts)
         record.nodeid = item.nodeid
         if attempt.stop:
             record.excuse = None
@@ -141,8 +124,8 @@ class Runner:
             self._account_for(attempt, call.when, call.excinfo.value)
         if call.excinfo and not report.skipped:
             _make_safe(report, own_words=call.when == "call" and not attempt.body_error)
-        if self._record and (call.excinfo or (call.when == "call" and attempt.slot.case.xfail)):
-            _present(report, self._record, attempt.slot)
+        if self._record and (call.excinfo or (call.when == "call" and attempt.gated.case.xfail)):
+            _present(report, self._record, attempt.gated)
         if call.when == "teardown":
             self._hand_over(attempt, report)
         return report
@@ -160,19 +143,18 @@ class Runner:
             self._record = self._conclude(attempt)
 
     def _hand_over(self, attempt: Attempt, report: pytest.TestReport) -> None:
-        item, slot, record = attempt.item, attempt.slot, self._record
+        item, gated, record = attempt.item, attempt.gated, self._record
         self.attempt = self._record = None
-        del vars(item)["runtest"]
+        compat.replace_runtest(item, None)
         if record and self._junit:
             report.user_properties += _properties(record)
         if attempt.stop:
             item.session.shouldfail = STOPPED
-        if slot.case.skip or (
-            self._is_kept(slot) and (record is None or record.decision != "error")
+        if gated.case.skip or (
+            self._is_kept(gated) and (record is None or record.decision != "error")
         ):
             return
         if record:
-            self._accounted.add(record.usage)
             if earlier := item.stash.get(_EARLIER, None):
                 record.usage.add(earlier.usage)
             if record.decision != "pass" and not record.excuse:
@@ -180,7 +162,7 @@ class Runner:
         stop = str(attempt.stop) if attempt.stop else None
         if isinstance(attempt.stop, BudgetSpent):
             stop = f"{stop}; raise it and continue with --gate-resume"
-        setattr(report, KEY, Result(slot.suite.name, record, attempt.job.tab.tape, stop))
+        setattr(report, KEY, self.session.result(attempt.job, record, stop))
 
 
 RUNNER = pytest.StashKey[Runner]()
@@ -200,7 +182,7 @@ def _make_safe(report: pytest.TestReport, *, own_words: bool) -> None:
         report.longrepr = safe
 
 
-def _present(report: pytest.TestReport, record: CaseRecord, slot: Slot) -> None:
+def _present(report: pytest.TestReport, record: CaseRecord, gated: GatedCase) -> None:
     """Make the test result say what the record says."""
     if report.skipped and hasattr(report, "wasxfail"):
         # An xfail marker covers the agent's failure, but no error and no safety case.
@@ -211,10 +193,12 @@ def _present(report: pytest.TestReport, record: CaseRecord, slot: Slot) -> None:
             record.excuse = "xfail"
             return
     if record.excuse == "tolerated":
-        report.outcome, report.wasxfail = "skipped", f"{TOLERATED}: {explain(record)}"
-    elif record.excuse == "xfail" or (report.passed and slot.case.xfail):
+        account = explain(record)
+        report.outcome, report.wasxfail = "skipped", f"tolerated: {account}"
+        setattr(report, TOLERATED, account)
+    elif record.excuse == "xfail" or (report.passed and gated.case.xfail):
         report.outcome = "passed" if report.passed else "skipped"
-        report.wasxfail = printable(redact(f"{slot.case.xfail} ({headline(record)})"))
+        report.wasxfail = printable(redact(f"{gated.case.xfail} ({headline(record)})"))
 
 
 def _properties(record: CaseRecord) -> list[tuple[str, object]]:

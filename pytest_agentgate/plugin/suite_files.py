@@ -1,15 +1,13 @@
-"""Collects a suite file as a module of marked test functions, so that both run alike."""
+"""Collects a suite file as a module of test functions, so that both run alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
+from pytest_agentgate.plugin import compat
 from pytest_agentgate.plugin.markers import SKIP
-
-if TYPE_CHECKING:
-    from pytest_agentgate.suite.spec import SuiteSpec
 
 
 class SuiteModule(pytest.Module):
@@ -23,13 +21,11 @@ class SuiteModule(pytest.Module):
     def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
         if not self.config.pluginmanager.has_plugin("agentgate-skip"):
             return self._gated()
-        return self._items("suite", [SKIP])
+        return self._items("suite", pytestmark=[SKIP.mark])
 
     def _gated(self) -> list[pytest.Function]:
         from pytest_agentgate.common.errors import UsageError
-        from pytest_agentgate.common.secrets import redact
-        from pytest_agentgate.common.text import printable
-        from pytest_agentgate.plugin.collection import USAGE_ERROR
+        from pytest_agentgate.plugin.collection import SPEC, Misuse
         from pytest_agentgate.suite.file import load_suite_file
 
         try:
@@ -41,57 +37,41 @@ class SuiteModule(pytest.Module):
                     "`agentgate eval` and `agentgate watch`"
                 )
         except UsageError as error:
-            message = f"{USAGE_ERROR} in {self.nodeid}: {error}"
-            raise self.CollectError(printable(redact(message))) from None
+            raise Misuse(self.nodeid, error) from None
         if not suites:
             reason = "it has no dataset, and no bad case yet"
-            return self._items(file.name, [pytest.mark.skip(reason=reason)])
+            return self._items(file.name, pytestmark=[pytest.mark.skip(reason=reason).mark])
         items = []
         for name, spec in suites.items():
-            own = self._items(name, list(_marks(spec)))
+            own = self._items(name, **{SPEC: spec})
             if file.skip_without_judge and _lacks_judge(own[0]):
                 for item in own:
                     item.add_marker(pytest.mark.skip(reason="no judge is configured"))
             items += own
         return items
 
-    def _items(self, name: str, marks: list[pytest.MarkDecorator]) -> list[pytest.Function]:
+    def _items(self, name: str, **attributes: Any) -> list[pytest.Function]:
         def suite_file() -> None:
             """The file's rules and rubrics do all the checking."""
 
-        vars(suite_file).update(__test__=True, pytestmark=[mark.mark for mark in marks])
+        for attribute, value in {"__test__": True, **attributes}.items():
+            setattr(suite_file, attribute, value)
         setattr(self.obj, name, suite_file)
         items: list[pytest.Function] = self.ihook.pytest_pycollect_makeitem(
             collector=self, name=name, obj=suite_file
         )
         for item in items:
-            # Reports point at the suite file, not at the function above.
-            vars(item)["reportinfo"] = lambda title=item.name: (self.path, 0, title)
+            compat.report_at(item, self.path)
         return items
-
-
-def _marks(spec: "SuiteSpec") -> Iterator[pytest.MarkDecorator]:
-    """Nearest first, as pytest lists the markers of a function."""
-    mark = pytest.mark
-    for name in ("dataset", "rubric"):
-        for options in reversed(getattr(spec, name)):
-            yield getattr(mark, name)(**dict(options))
-    for name in ("pairwise", "calibration", "gate"):
-        if options := getattr(spec, name):
-            yield getattr(mark, name)(**{k: getattr(options, k) for k in options.model_fields_set})
-    if spec.hard_gate:
-        yield mark.hard_gate.with_args(*spec.hard_gate)
-    if spec.agent is not None:
-        yield mark.agent.with_args(spec.agent)
 
 
 def _lacks_judge(item: pytest.Function) -> bool:
     """Whether the item needs a judge, and neither the settings nor the project give one."""
     from pytest_agentgate.plugin import fixtures
-    from pytest_agentgate.plugin.liveness import Liveness
+    from pytest_agentgate.plugin.fixture_scopes import FixtureScopes
     from pytest_agentgate.plugin.runner import RUNNER
 
-    settings = item.config.stash[RUNNER].engine.settings
-    fixture = Liveness().needs(item).shared.get("judge")
+    settings = item.config.stash[RUNNER].session.settings
+    fixture = FixtureScopes().needs(item).shared.get("judge")
     is_default = fixture is not None and fixture.func.__module__ == fixtures.__name__
     return is_default and not (settings.judge_model or settings.replay)

@@ -7,8 +7,9 @@ import pytest
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.validation import Spec
+from pytest_agentgate.grading.rubrics import RubricSpec
 from pytest_agentgate.inputs.dataset import DatasetSpec
-from pytest_agentgate.suite.spec import CalibrationSpec, PairwiseSpec, RubricSpec, SuiteSpec
+from pytest_agentgate.suite.spec import CalibrationSpec, PairwiseSpec, SuiteSpec
 from pytest_agentgate.suite.thresholds import Thresholds
 
 # Each marker's options, and the one that may be given without its name.
@@ -32,7 +33,7 @@ def suite_spec(marks: Sequence[pytest.Mark]) -> SuiteSpec:
             for given in mark.args:
                 stated["hard_gate"] += given if isinstance(given, list | tuple) else [given]
         elif mark.name == "agent":
-            if len(mark.args) != (not mark.kwargs):
+            if len(mark.args) != (0 if mark.kwargs else 1):
                 raise UsageError("`agent` takes a fixture's name, module:attribute, or http=...")
             options = dict(mark.kwargs)
             stated["agent"] = mark.args[0] if mark.args else options.get("name", options)
@@ -47,7 +48,7 @@ def suite_spec(marks: Sequence[pytest.Mark]) -> SuiteSpec:
 
 def _options(mark: pytest.Mark) -> Spec:
     shape, first = _SHAPES[mark.name]
-    if len(mark.args) > (first is not None):
+    if len(mark.args) > (1 if first else 0):
         names = ", ".join(f"{name}=" for name in shape.model_fields if name != first)
         raise UsageError(f"`{mark.name}` takes its options by name: {names}")
     named = {str(first): mark.args[0]} if mark.args else {}

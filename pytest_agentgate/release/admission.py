@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.common.storage import now, write_json
+from pytest_agentgate.common.storage import now, relative_path, write_json
 from pytest_agentgate.decision.decision import settle, worst
+from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.record import Check, RunRecord
 from pytest_agentgate.model.run_files import (
     ADMISSION,
@@ -16,7 +17,6 @@ from pytest_agentgate.model.vocabulary import Decision
 from pytest_agentgate.release.points import POINTS, Lacking, Status
 from pytest_agentgate.release.sources import Evidence, SignoffFile, file_hash
 from pytest_agentgate.results.outcome import SuiteResults
-from pytest_agentgate.suite.suite import relative_path
 
 _AGAINST: dict[Status, Decision] = {"missing": "needs_review", "failed": "block"}
 
@@ -81,7 +81,7 @@ def admit_within_run(
         for point in admission.points
     ]
     record.checks += checks
-    settle(record, [(check.decision, f"{check.name}: {check.message}") for check in checks])
+    settle(record, [Finding("release", c.decision, f"{c.name}: {c.message}") for c in checks])
 
 
 def _point(name: str, evidence: Evidence) -> Point:

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator
 from datetime import date
 from typing import Literal
 
-from pytest_agentgate.calibration import qualification
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.git import git_state, tracked_files
 from pytest_agentgate.common.storage import read_versioned
 from pytest_agentgate.common.text import counted, listed, percent
+from pytest_agentgate.decision.decision import partial_reasons
 from pytest_agentgate.decision.diagnosis import routes
 from pytest_agentgate.inputs.leaks import find_leaks
+from pytest_agentgate.judge_quality import qualification
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import QualificationStatus
+from pytest_agentgate.model.judge_records import QualificationStatus
 from pytest_agentgate.model.vocabulary import CAUSES, Kind
 from pytest_agentgate.release.rollout_plan import BUCKETS, Plan, load_plan
 from pytest_agentgate.release.sources import Evidence, Frozen, Hazard, Signoff, hashes_now
@@ -210,7 +211,7 @@ def judge_recalibrated(evidence: Evidence) -> Found:
 def complete_run(evidence: Evidence) -> Found:
     """No waiver turns a run that did not pass, or that was filtered, into a release."""
     record = evidence.record
-    if reasons := [reason for reason in record.reasons if not reason.startswith("release.")]:
+    if reasons := [finding.text for finding in record.findings if finding.kind != "release"]:
         blocked = record.decision == "block"
         raise Lacking(f"the run did not pass: {listed(reasons, 2)}", failed=blocked, waivable=False)
     skipped = [
@@ -219,8 +220,7 @@ def complete_run(evidence: Evidence) -> Found:
         if suite.decision == "skipped"
         and record.circumstances.skipped.get(suite.name, 0) == suite.plan.cases
     ]
-    excused = {f"{name} did not run" for name in skipped}
-    if gaps := [reason for reason in record.partial_reasons if reason not in excused]:
+    if gaps := partial_reasons(record, except_for=skipped):
         raise Lacking(f"the run is partial: {listed(gaps, 3)}", waivable=False)
     commit, dirty = git_state(evidence.settings.root)
     waivers = {name: evidence.waiver_of_suite(name) for name in skipped}

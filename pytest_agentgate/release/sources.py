@@ -12,12 +12,11 @@ from pydantic import Field, StringConstraints
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.common.storage import now, write_json
+from pytest_agentgate.common.storage import now, relative_path, write_json
 from pytest_agentgate.common.validation import Count, OneOrMany, Spec
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.model.record import RunRecord
 from pytest_agentgate.results.outcome import SuiteResults
-from pytest_agentgate.suite.suite import relative_path
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Hazard = Literal["schema", "parameters", "budget", "permissions"]
@@ -126,7 +125,7 @@ class Evidence:
     @property
     def gating(self) -> list[SuiteResults]:
         """The suites that grade the agent, and not a judge."""
-        return [suite for suite in self.results if suite.plan.mode in ("scoring", "versus")]
+        return [suite for suite in self.results if not suite.plan.grading.measures_judge]
 
     def waiver_of_suite(self, name: str) -> Waiver | None:
         for pattern, waiver in self.people.skipped_suites.items():

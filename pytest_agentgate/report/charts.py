@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from math import ceil, floor, log10
 
-from pytest_agentgate.model.record import Difference, RunRecord
+from pytest_agentgate.model.record import RunRecord
+from pytest_agentgate.model.regression import Difference
 from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult, Interval
 from pytest_agentgate.report.lift_wording import interval_text
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from pytest_agentgate.common.heap import building
+from pytest_agentgate.common.heap import collector_paused
 from pytest_agentgate.common.storage import replacing, unwritable
 from pytest_agentgate.report.signatures import CSV_START, MARKER
 
@@ -43,7 +43,7 @@ def render(run: StoredRun, name: str) -> Iterable[str]:
 
 def write_report(run: StoredRun, name: str, path: Path | None = None) -> Path:
     path = path or run.folder / FORMATS[name].file
-    with building(), replacing(path) as file:
+    with collector_paused(), replacing(path) as file:
         file.writelines(render(run, name))
     return path
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from pytest_agentgate.common.text import counted, percent
-from pytest_agentgate.model.record import FailureGroup, RunRecord, SuiteRecord
+from pytest_agentgate.model.diagnosis import FailureGroup
+from pytest_agentgate.model.record import RunRecord, SuiteRecord
 from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult
 from pytest_agentgate.report import wording
 from pytest_agentgate.report.failure import explain

@@ -8,9 +8,9 @@ from pathlib import Path
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.common.text import printable
 from pytest_agentgate.report.formats import remove_reports, write_report
-from pytest_agentgate.suite.suite import relative_path
 
 
 def publish(folder: Path, settings: Settings, start: Path) -> list[str]:

@@ -4,16 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import counted, listed, percent, printable
-from pytest_agentgate.model.record import (
-    CaseChange,
-    Estimate,
-    FailureGroup,
-    JudgeFigures,
-    Regression,
-    RunRecord,
-    SuiteRecord,
-    Usage,
-)
+from pytest_agentgate.model.diagnosis import FailureGroup
+from pytest_agentgate.model.judge_records import JudgeFigures
+from pytest_agentgate.model.metrics import Estimate
+from pytest_agentgate.model.record import RunRecord, SuiteRecord
+from pytest_agentgate.model.regression import CaseChange, Regression
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.report.tables import table
 
 _SHOWN_CHANGES = 10

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import comb, fsum
 
-from pytest_agentgate.model.record import Metrics
+from pytest_agentgate.model.metrics import Metrics
 from pytest_agentgate.results.outcome import Outcome
 
 # Far below any threshold's last digit, and far above a float's rounding error.

@@ -14,7 +14,7 @@ from pytest_agentgate.common.pii import PiiKind, find_pii
 from pytest_agentgate.common.text import untypeset
 from pytest_agentgate.common.validation import OneOrMany
 from pytest_agentgate.inputs.identity import texts_in
-from pytest_agentgate.inputs.scalars import scalar
+from pytest_agentgate.inputs.values import scalar
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, FromCase, Labels, Rule, builtin
 from pytest_agentgate.rules.targets import FieldPath, each, same, targets

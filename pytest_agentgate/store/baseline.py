@@ -9,7 +9,7 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import read_versioned, replacing
-from pytest_agentgate.model.record import RunPlan
+from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 
 

@@ -5,9 +5,9 @@ import uuid
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.git import git_state
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.common.storage import now
-from pytest_agentgate.model.record import FORMAT, RunPlan
-from pytest_agentgate.suite.suite import relative_path
+from pytest_agentgate.common.storage import now, relative_path
+from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.record import FORMAT
 
 
 def new_plan(settings: Settings) -> RunPlan:
@@ -34,7 +34,9 @@ def new_plan(settings: Settings) -> RunPlan:
 
 
 def check_resumable(earlier: RunPlan, plan: RunPlan) -> None:
-    differences = plan_differences(earlier, plan) + ["shard"] * (earlier.shard != plan.shard)
+    differences = plan_differences(earlier, plan)
+    if earlier.shard != plan.shard:
+        differences.append("shard")
     if differences:
         raise UsageError(
             f"cannot resume run {earlier.run_id}: its {', '.join(differences)} changed; "

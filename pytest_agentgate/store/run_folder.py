@@ -3,10 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.storage import load, read_versioned
-from pytest_agentgate.model.record import FORMAT, CaseRecord, RunPlan, RunRecord
+from pytest_agentgate.model.finding import Finding
+from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.record import FORMAT, CaseRecord, RunRecord
 from pytest_agentgate.model.run_files import (
     CASES,
     PLAN,
@@ -19,7 +22,22 @@ from pytest_agentgate.store.baseline import Baseline
 def read_run(folder: Path) -> RunRecord:
     if (folder / PLAN).exists() and not (folder / RUN).exists():
         raise UsageError(f"the run in {folder} did not finish; continue it with --gate-resume")
-    return read_versioned(folder / RUN, RunRecord, "run record", FORMAT)
+    return read_versioned(folder / RUN, RunRecord, "run record", FORMAT, _give_reasons_kinds)
+
+
+def _give_reasons_kinds(record: dict[str, Any]) -> None:
+    """Format 1 kept its reasons as sentences alone."""
+    points = {
+        f"{check['name']}: {check['message']}"
+        for check in record.get("checks", ())
+        if check["name"].startswith("release.")
+    }
+    record["findings"] = [
+        Finding("release" if text in points else "unknown", record["decision"], text)
+        for text in record.get("reasons", ())
+    ]
+    events = record.get("circumstances", {})
+    events["findings"] = [Finding("unknown", *pair) for pair in events.get("findings", ())]
 
 
 def read_plan(folder: Path) -> RunPlan:

@@ -9,10 +9,11 @@ from pydantic import Field, model_validator
 
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.validation import Amount, Count, OneOrMany, Positive, Share, Spec
+from pytest_agentgate.grading.rubrics import RubricSpec
 from pytest_agentgate.inputs.dataset import DatasetSpec
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.inputs.sources import dataset_files
-from pytest_agentgate.suite.spec import RubricSpec, SuiteSpec
+from pytest_agentgate.suite.spec import SuiteSpec
 from pytest_agentgate.suite.thresholds import Thresholds
 
 OTHER_NAMES = {

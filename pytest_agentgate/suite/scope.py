@@ -50,19 +50,15 @@ class Scope:
     def affects(self, suite: Suite, case: Case) -> bool:
         if self.everything or case.kind in NEVER_TOLERATED:
             return True
-        if "judge" in self.kinds and (suite.rubrics or suite.pair_judge):
+        if "judge" in self.kinds and (suite.rubrics or suite.grader.has_judge_function):
             return True
-        if validates_judge(suite):
+        if suite.mode.measures_judge:
             return False
         if "prompt" in self.kinds and (not self.prompt_tags or has_tag(case, self.prompt_tags)):
             return True
         return bool({"tool", "data"}.intersection(self.kinds)) and (
             has_tag(case, _TOOL_TAGS) or not _TOOL_LAYERS.isdisjoint(_layers(suite))
         )
-
-
-def validates_judge(suite: Suite) -> bool:
-    return suite.mode in ("pairwise", "calibration")
 
 
 def has_tag(case: Case, tags: Iterable[str]) -> bool:

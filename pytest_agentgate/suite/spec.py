@@ -4,18 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from pytest_agentgate.common.validation import Count, OneOrMany, Share, Spec
+from pytest_agentgate.common.validation import Count, OneOrMany, Spec
+from pytest_agentgate.grading.rubrics import RubricSpec
 from pytest_agentgate.inputs.dataset import DatasetSpec
 from pytest_agentgate.suite.thresholds import Thresholds
-
-
-class RubricSpec(Spec):
-    """A path, the name of a ready rubric, a dict or a `Rubric`; and overrides of its options."""
-
-    source: Any
-    min_score: Share = 0.7
-    samples: Count | None = None
-    min_evidence_coverage: Share | None = None
 
 
 class PairwiseSpec(Spec):

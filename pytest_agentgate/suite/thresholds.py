@@ -5,17 +5,18 @@ from typing import Annotated
 from pydantic import Field
 
 from pytest_agentgate.common.validation import Count, Share, Spec
-from pytest_agentgate.model.record import CaseRecord, Excuse, Mode
+from pytest_agentgate.model.modes import CALIBRATION, PAIRWISE, SCORING, VERSUS, Mode
+from pytest_agentgate.model.record import CaseRecord, Excuse
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 
 # The thresholds that only some kinds of suite measure.
 ONLY_FOR: dict[str, tuple[Mode, ...]] = {
-    "min_mean_score": ("scoring",),
-    "min_accuracy": ("pairwise", "calibration"),
-    "min_position_consistency": ("pairwise", "versus"),
-    "min_win_rate": ("versus",),
-    "min_kappa": ("calibration",),
-    "max_false_pass_rate": ("calibration",),
+    "min_mean_score": (SCORING,),
+    "min_accuracy": (PAIRWISE, CALIBRATION),
+    "min_position_consistency": (PAIRWISE, VERSUS),
+    "min_win_rate": (VERSUS,),
+    "min_kappa": (CALIBRATION,),
+    "max_false_pass_rate": (CALIBRATION,),
 }
 
 

@@ -1,11 +1,10 @@
 """`agentgate eval`: one pass over stored traces, or over a suite's own dataset."""
 
 import heapq
-import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,66 +13,57 @@ from typing import TypeVar
 from pytest_agentgate.agents.base import Agent
 from pytest_agentgate.common.errors import StopRun, UsageError
 from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.spool import Spool
+from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.common.text import counted
-from pytest_agentgate.engine.case_record import case_record
-from pytest_agentgate.engine.engine import Engine, Job
-from pytest_agentgate.engine.run_log import Ledger
-from pytest_agentgate.inputs.dataset import DatasetSpec, dataset_version
+from pytest_agentgate.engine.job import Job
+from pytest_agentgate.engine.session import Session
+from pytest_agentgate.inputs.dataset import dataset_version
 from pytest_agentgate.inputs.limits import MB
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import RunRecord, SuitePlan
+from pytest_agentgate.model.plan import SuitePlan
+from pytest_agentgate.model.record import RunEvents, RunRecord
 from pytest_agentgate.model.vocabulary import LAYERS
-from pytest_agentgate.suite.suite import Suite, relative_path
-from pytest_agentgate.traffic.filters import Selection
-from pytest_agentgate.traffic.spool import Spool
+from pytest_agentgate.traffic.filters import TraceFilters
 from pytest_agentgate.traffic.stored import files_of, gathered, stored_cases
-from pytest_agentgate.traffic.streaming import graded
-from pytest_agentgate.traffic.task import Task, gradable, judge_for
+from pytest_agentgate.traffic.task import Task, gradable
 
 T = TypeVar("T")
 _SMALL = 8 * MB
-# Up to this size a suite's own dataset is loaded as pytest loads it, and checked for leaks.
-_LARGE_DATASET = 4 * MB
 
 
 @dataclass
-class _Part:
-    """A suite, and those of its cases that are to be graded."""
+class _Work:
+    """The suites, and the jobs of those of their cases that are to be graded."""
 
-    suite: Suite
-    plan: SuitePlan
-    ids: list[str]
-    case: Callable[[str], Case]
-    agent: Agent | None = None
+    plans: list[SuitePlan]
+    # Case ids, by suite.
+    selected: dict[str, list[str]]
+    jobs: Iterable[Job]
 
 
 class Evaluation:
     def __init__(self, task: Task, *, progress: bool, typed: list[str]) -> None:
         self._task, self._progress, self._typed = task, progress, typed
-        self._selection = Selection(task.online, task.settings.seed)
+        self._filters = TraceFilters(task.online, task.settings.seed)
 
     def run(self) -> tuple[RunRecord, Path]:
         with ExitStack() as stack:
-            ledger = stack.enter_context(closing(Ledger(self._task.settings)))
-            engine = stack.enter_context(Engine(self._task.settings))
-            parts = self._parts(engine, stack)
-            ledger.begin([p.plan for p in parts], {p.plan.name: p.ids for p in parts})
-            self._explain(ledger, parts)
+            session = stack.enter_context(self._task.session())
+            log, has_traces = session.log, self._task.online.traces
+            work = self._of_traces(session, stack) if has_traces else self._of_datasets(session)
+            log.begin(work.plans, work.selected)
+            self._explain(log.events, work.plans)
+            total = sum(map(len, work.selected.values())) - len(session.kept)
+            jobs = (job for job in work.jobs if (job.suite.name, job.case.id) not in session.kept)
             try:
-                self._grade(parts, engine, ledger)
+                for result in self._shown(session.results(jobs), "grading", total):
+                    log.take(result)
+                    if log.events.stopped:
+                        break
             except (StopRun, KeyboardInterrupt) as stop:
-                cause = str(stop) or "interrupted"
-                ledger.circumstances.stopped = f"{cause}; continue with --resume"
-            unused = replace(engine.meter.total)
-            ledger.circumstances.notes += engine.cache.notes if engine.cache else []
-            for usage in (suite.usage for suite in ledger.suites.values()):
-                unused.add(usage, -1)
-            for case in ledger.kept.values():
-                unused.add(case.usage)
-            ledger.circumstances.unused = unused
-            parts.clear()
-            verify = partial(self._say_how_to_verify, ledger.folder)
-            return ledger.finish(last_steps=[verify]), ledger.folder
+                log.events.stopped = f"{str(stop) or 'interrupted'}; continue with --resume"
+            return session.finish([partial(self._say_how_to_verify, log.folder)]), log.folder
 
     def _say_how_to_verify(self, folder: Path, record: RunRecord) -> None:
         """A stored trace stays as it is, so only a new run of its question shows an agent's fix."""
@@ -85,59 +75,62 @@ class Evaluation:
         for group in record.diagnosis:
             group.command = f"{promote} && {gate}" if group.cause in LAYERS else again
 
-    def _parts(self, engine: Engine, stack: ExitStack) -> list[_Part]:
+    def _of_datasets(self, session: Session) -> _Work:
         task, file = self._task, self._task.file
-        base = task.path.parent
-        if task.online.traces:
-            return [self._streamed([task.traces], task.traces_base, engine, stack)]
         if not file.dataset:
             raise UsageError(f"{task.path} has no `dataset`; name the traces to grade after it")
-        specs = file.suites(base)
-        if all(dataset.recorded for dataset in file.dataset):
-            counts_trials = file.gate.min_passes or any(d.min_passes for d in file.dataset)
-            needs_all = file.pairwise or file.calibration or counts_trials
-            if not needs_all and _size(file.dataset, base) > _LARGE_DATASET:
-                return [self._streamed(file.dataset, base, engine, stack)]
-            # Whoever grades what is stored does not expect the agent to be called.
-            specs = {file.name: specs[file.name]}
-        parts = [self._loaded(task.suite(name, spec), engine) for name, spec in specs.items()]
-        self._selection.check_names()
-        return parts
+        specs = file.suites(task.path.parent)
+        suites = [task.suite(session, name, spec) for name, spec in specs.items()]
+        # Whoever grades what is stored does not expect the agent to be called.
+        runnable = suites[:1] if all(dataset.recorded for dataset in file.dataset) else suites
+        if file.skip_without_judge and not (task.settings.judge_model or task.settings.replay):
+            runnable = [suite for suite in runnable if not suite.needs_judge]
+        entries = []
+        for suite in runnable:
+            cases = {case.id: case for case in suite.cases if self._filters.takes(case)}
+            entries += [(suite, cases[name]) for name in self._limited(list(cases))]
+        self._filters.check_names()
+        agent = self._agent() if any(suite.needs_agent for suite in runnable) else None
+        selected: dict[str, list[str]] = {}
+        jobs = []
+        for suite, case in (entries[place] for place in session.selection.choose(entries)):
+            if not case.skip:
+                selected.setdefault(suite.name, []).append(case.id)
+                jobs.append(session.job(suite, case, agent))
+        # A finished job holds its runs, so each is let go once it has been handed out.
+        jobs.reverse()
+        return _Work([s.plan for s in suites], selected, (jobs.pop() for _ in range(len(jobs))))
 
-    def _loaded(self, suite: Suite, engine: Engine) -> _Part:
-        cases = {c.id: c for c in suite.cases if not c.skip and self._selection.takes(c)}
-        part = _Part(suite, suite.plan, self._limited(list(cases)), cases.__getitem__)
-        if suite.needs_agent and not engine.tape:
-            from pytest_agentgate.agents.spec import build_agent
+    def _agent(self) -> Agent | None:
+        from pytest_agentgate.agents.spec import build_agent
 
-            named = self._task.file.agent
-            if named is None or (isinstance(named, str) and ":" not in named):
-                raise UsageError(
-                    f"{self._task.path}: its agent is a pytest fixture; name the traces to grade, "
-                    "give `agent: module:attribute`, or run it with pytest --agent-gate"
-                )
-            part.agent = build_agent(named, self._task.path.parent)
-        judge_for(suite, engine)
-        return part
+        named = self._task.file.agent
+        if self._task.settings.played_back:
+            return None
+        if named is None or (isinstance(named, str) and ":" not in named):
+            raise UsageError(
+                f"{self._task.path}: its agent is a pytest fixture; name the traces to grade, "
+                "give `agent: module:attribute`, or run it with pytest --agent-gate"
+            )
+        return build_agent(named, self._task.path.parent)
 
-    def _streamed(
-        self, datasets: list[DatasetSpec], base: Path, engine: Engine, stack: ExitStack
-    ) -> _Part:
-        suite = self._task.suite_for_traces()
-        judge_for(suite, engine)
-        spool = stack.enter_context(Spool(small=_size(datasets, base) < _SMALL))
+    def _of_traces(self, session: Session, stack: ExitStack) -> _Work:
+        suite = self._task.suite_for_traces(session)
+        source, base = self._task.traces, self._task.traces_base
+        stats = [path.stat() for path in files_of(source, base)]
+        spool = stack.enter_context(Spool[Case](small=sum(s.st_size for s in stats) < _SMALL))
         # A resume must not keep results from files that have changed since.
-        states = [(s.st_size, s.st_mtime_ns) for s in _stats(datasets, base)]
-        plan = replace(suite.plan, answers_version=digest(states, self._selection.narrowed))
+        states = [(s.st_size, s.st_mtime_ns) for s in stats]
+        plan = replace(suite.plan, answers_version=digest(states, self._filters.narrowed))
         passed_over: set[str] = set()
 
         def read() -> Iterator[Case]:
-            cases = (case for spec in datasets for case in stored_cases(spec, base))
-            for case in self._shown(cases, "reading"):
+            for case in self._shown(stored_cases(source, base), "reading"):
                 if case.skip:
                     plan.skipped += 1
-                elif not self._selection.takes(case):
-                    plan.cases += case.id not in passed_over
+                elif not (self._filters.takes(case) and session.selection.has_wanted_tags(case)):
+                    if case.id not in passed_over:
+                        plan.cases += 1
                     if "trial" in case.row:
                         passed_over.add(case.id)
                 elif spool.add(gradable(case, suite)):
@@ -147,43 +140,26 @@ class Evaluation:
         plan.dataset_version = dataset_version(read())
         if not plan.cases:
             raise UsageError("there is no trace to grade in those files; name others")
-        self._selection.check_names()
+        self._filters.check_names()
         for case_id in spool.repeated():
             spool.replace(gathered(spool.rows(case_id)))
-        return _Part(suite, plan, self._limited(spool.ids()), spool.pop)
+        ids = self._limited(spool.ids())
+        return _Work([plan], {plan.name: ids}, (session.job(suite, spool.pop(i)) for i in ids))
 
     def _limited(self, ids: list[str]) -> list[str]:
         """A fair sample of that many, in the order of the files."""
         if (limit := self._task.online.limit) is None:
             return ids
-        kept = set(heapq.nsmallest(limit, ids, key=self._selection.rank))
+        kept = set(heapq.nsmallest(limit, ids, key=self._filters.rank))
         return [case_id for case_id in ids if case_id in kept]
 
-    def _explain(self, ledger: Ledger, parts: list[_Part]) -> None:
-        circumstances = ledger.circumstances
-        if narrowed := self._selection.narrowed:
-            circumstances.partial_reasons.append(f"it was narrowed by {', '.join(narrowed)}")
-        if skipped := sum(part.plan.skipped for part in parts):
-            circumstances.notes.append(
+    def _explain(self, events: RunEvents, plans: list[SuitePlan]) -> None:
+        if narrowed := self._filters.narrowed:
+            events.partial_reasons.append(f"it was narrowed by {', '.join(narrowed)}")
+        if skipped := sum(plan.skipped for plan in plans):
+            events.notes.append(
                 f"skipped {counted(skipped, 'case')}: marked so, or traced without content"
             )
-
-    def _grade(self, parts: list[_Part], engine: Engine, ledger: Ledger) -> None:
-        root = self._task.settings.root
-        held = ledger.baseline.held() if ledger.baseline else {}
-        jobs = (
-            Job(part.suite, part.case(case_id), part.agent, judge)
-            for part in parts
-            for judge in [judge_for(part.suite, engine)]
-            for case_id in part.ids
-            if (part.suite.name, case_id) not in ledger.kept
-        )
-        total = sum(len(part.ids) for part in parts) - len(ledger.kept)
-        for job, verdicts in self._shown(graded(engine, jobs), "grading", total):
-            case = job.case
-            in_baseline = bool(held) and held.get(job.suite.name, {}).get(case.id) == case.content
-            record = case_record(job, verdicts, root, in_baseline=in_baseline)
-            ledger.add(record, tape=job.tab.tape)
 
     def _shown(self, items: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
         if not self._progress:
@@ -191,11 +167,3 @@ class Evaluation:
         from tqdm import tqdm
 
         return tqdm(items, title, total, leave=False, file=sys.stderr, unit=" traces")
-
-
-def _stats(datasets: list[DatasetSpec], base: Path) -> list[os.stat_result]:
-    return [path.stat() for spec in datasets for path in files_of(spec, base)]
-
-
-def _size(datasets: list[DatasetSpec], base: Path) -> int:
-    return sum(stat.st_size for stat in _stats(datasets, base))

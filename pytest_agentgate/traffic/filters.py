@@ -67,7 +67,7 @@ class Filter:
         return text == self._value or (type(value) in (int, float) and value == self._number)
 
 
-class Selection:
+class TraceFilters:
     def __init__(self, spec: OnlineSpec, seed: int) -> None:
         self._spec, self._seed = spec, seed
         self._filters = [Filter(text) for text in spec.where]

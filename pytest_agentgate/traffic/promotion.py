@@ -12,7 +12,7 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import digest, plain
 from pytest_agentgate.common.locking import FolderLock
 from pytest_agentgate.common.settings import WORK_FOLDER, Settings
-from pytest_agentgate.common.storage import now, work_folder
+from pytest_agentgate.common.storage import now, relative_path, work_folder
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.inputs.identity import canonical, slug
 from pytest_agentgate.inputs.text_files import reading
@@ -21,7 +21,6 @@ from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.run_files import CASES
 from pytest_agentgate.store.run_folder import parse_case
 from pytest_agentgate.suite.file import load_suite_file
-from pytest_agentgate.suite.suite import relative_path
 from pytest_agentgate.traffic.bad_case_file import BadCaseFile
 from pytest_agentgate.traffic.masking import Masker
 

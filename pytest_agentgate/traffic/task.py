@@ -7,14 +7,15 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.engine.engine import Engine
+from pytest_agentgate.common.storage import relative_path
+from pytest_agentgate.engine.messages import Assignment
+from pytest_agentgate.engine.session import Session
 from pytest_agentgate.inputs.dataset import DatasetSpec
-from pytest_agentgate.judge.client import JudgeClient
-from pytest_agentgate.judge.config import configured_judge
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.suite.file import AlertLimits, OnlineSpec, SuiteFile, load_suite_file
+from pytest_agentgate.suite.hooks import Hooks
 from pytest_agentgate.suite.spec import SuiteSpec
-from pytest_agentgate.suite.suite import Extensions, Suite, build_suite, relative_path
+from pytest_agentgate.suite.suite import Suite
 
 
 @dataclass(frozen=True)
@@ -47,26 +48,32 @@ class Task:
             fields = next((d.fields for d in self.file.dataset if d.recorded), None)
         return DatasetSpec(source=self.online.traces, recorded=True, fields=fields)
 
-    def suite(self, name: str, spec: SuiteSpec) -> Suite:
+    def session(self, assignment: Assignment | None = None) -> Session:
+        return Session(self.settings, Hooks.without_pytest(self.settings, [self.path]), assignment)
+
+    def suite(self, session: Session, name: str, spec: SuiteSpec) -> Suite:
         """It has the name that pytest gives it, so that baselines fit both."""
         own = f"{relative_path(self.path, self.settings.root)}::{name}"
         try:
-            suite = build_suite(own, spec, self.path.parent, self.settings, Extensions())
+            suite = session.suite(own, spec, self.path.parent)
         except UsageError as error:
             raise UsageError(f"{self.path}: {error}") from None
-        if not (suite.rules or suite.rubrics or suite.pair_judge):
+        if not suite.checks_anything:
             raise UsageError(f"{self.path}: nothing checks the agent; add `rules` or a `rubric`")
         return suite
 
-    def suite_for_traces(self) -> Suite:
+    def suite_for_traces(self, session: Session) -> Suite:
         """With no cases: the caller brings them."""
         if self.file.pairwise or self.file.calibration:
             raise UsageError(
                 f"{self.path} compares pairs or labels, and traces need `rules` or a `rubric`; "
                 "run it on its own `dataset`, with no traces"
             )
-        suite = self.suite(self.file.name, self.file.model_copy(update={"dataset": []}))
+        suite = self.suite(session, self.file.name, self.file.model_copy(update={"dataset": []}))
         suite.recorded, suite.repeat, suite.thresholds.min_passes = True, 1, None
+        if suite.needs_judge:
+            # A missing judge is refused before any trace is read.
+            session.engine.judges.configured()
         return suite
 
 
@@ -78,10 +85,3 @@ def gradable(case: Case, suite: Suite) -> Case:
                 "lacks; map it with --field expected=NAME, or use a rubric that needs none"
             )
     return case
-
-
-def judge_for(suite: Suite, engine: Engine) -> JudgeClient | None:
-    if not suite.needs_judge:
-        return None
-    recorded = engine.tape.judge_model if engine.tape and engine.settings.replay else None
-    return engine.client(configured_judge(engine.settings, recorded))

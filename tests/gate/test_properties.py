@@ -11,20 +11,19 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pytest_agentgate import Run, Step, ToolCall, Verdict
-from pytest_agentgate.calibration.figures import wilson
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.decision.paired_test import PairedSample, joint_p_values
+from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
 from pytest_agentgate.grading.scoring import score_rubric, scored_verdict
 from pytest_agentgate.judge.evidence import Passages
 from pytest_agentgate.judge.prompts import Grade, Grades
 from pytest_agentgate.judge.reply import InvalidReply, read_reply
 from pytest_agentgate.judge.transcript import run_section
+from pytest_agentgate.judge_quality.figures import wilson
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.results.metrics import measure
 from pytest_agentgate.results.outcome import Outcome, Trial
 from pytest_agentgate.store.run_folder import parse_case
-from pytest_agentgate.suite.rubrics import load_rubric
-from pytest_agentgate.suite.spec import RubricSpec
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 CRITERIA = st.lists(

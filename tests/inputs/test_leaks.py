@@ -4,7 +4,7 @@ import pytest
 
 from pytest_agentgate import Case
 from pytest_agentgate.inputs.leaks import find_leaks
-from pytest_agentgate.model.record import Leak
+from pytest_agentgate.model.plan import Leak
 
 ASKED = "Please refund the blue kettle that arrived broken last Tuesday morning"
 

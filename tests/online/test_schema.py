@@ -4,9 +4,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from pytest_agentgate.grading.rubrics import READY_RUBRICS
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.suite.file import load_suite_file
-from pytest_agentgate.suite.rubrics import READY_RUBRICS
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
+from pytest_agentgate.common.concurrency import result_of, settled, unwrapped
 from pytest_agentgate.common.errors import BudgetSpent, CallError
-from pytest_agentgate.engine.engine import Engine, result_of
-from pytest_agentgate.grading.grading import settled, unwrapped
-from pytest_agentgate.judge.client import Question
+from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.judge.config import configured_judge
 from pytest_agentgate.judge.transcript import run_section
+from pytest_agentgate.model.question import Question
 from pytest_agentgate.model.run import Run
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ class Model:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.usage = engine.meter.total
-        self.client = engine.client(configured_judge(engine.settings))
+        self.client = engine.judges.client(configured_judge(engine.settings))
 
     def ask(self, what: str, questions: Iterable[Question[T]], count: int) -> list[T | CallError]:
         """The answers in order. Questions are made as they are needed, since each holds runs."""

@@ -16,9 +16,9 @@ from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.candidates import Candidate, Table
 from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
-from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import LEGEND, fenced, run_section, section
+from pytest_agentgate.model.question import Question
 
 # Whether A breaks the rule, whether B does, and A's lead.
 _ANSWERS = {

@@ -25,12 +25,12 @@ from pytest_agentgate.extras.mining.coded import breaks
 from pytest_agentgate.extras.mining.proposals import LAYER_HELP
 from pytest_agentgate.extras.mining.rubric_file import criterion_ids
 from pytest_agentgate.inputs.values import scalar
-from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import LEGEND, input_section, section
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import Usage
+from pytest_agentgate.model.question import Question
 from pytest_agentgate.model.rubric import Rubric
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.vocabulary import LAYERS, Layer
 from pytest_agentgate.rules.parsing import parse_rule
 

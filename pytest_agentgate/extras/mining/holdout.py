@@ -6,16 +6,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pytest_agentgate.calibration.figures import wilson
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.common.text import counted
-from pytest_agentgate.engine.engine import Engine, Job
+from pytest_agentgate.engine.engine import Engine
+from pytest_agentgate.engine.job import Job
 from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
 from pytest_agentgate.extras.mining.results import HoldOut
 from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.judge.client import JudgeClient
+from pytest_agentgate.judge_quality.figures import wilson
+from pytest_agentgate.suite.building import build_suite
+from pytest_agentgate.suite.hooks import Hooks
 from pytest_agentgate.suite.spec import PairwiseSpec, SuiteSpec
-from pytest_agentgate.suite.suite import Extensions, build_suite
 
 
 def try_rubric(
@@ -23,7 +25,7 @@ def try_rubric(
 ) -> tuple[HoldOut, list[str]]:
     """The figures, and notes for the reader."""
     spec = SuiteSpec(pairwise=PairwiseSpec(rubric=rubric))
-    suite = build_suite("held out", spec, Path(), engine.settings, Extensions())
+    suite = build_suite("held out", spec, Path(), engine.settings, Hooks(engine.settings))
     suite.repeat = 1
     results = engine.stream(Job(suite, pair.case, judge=judge) for pair in held)
     wins, ties, faults = [], [], []

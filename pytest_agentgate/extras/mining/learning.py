@@ -21,7 +21,7 @@ from pytest_agentgate.extras.mining.options import Options
 from pytest_agentgate.extras.mining.proposals import examples, proposal_questions
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import Usage
+from pytest_agentgate.model.usage import Usage
 
 # For the estimate: a rule that is not yet written, and the tokens of one and of a verdict on one.
 _TYPICAL_RULE = Candidate("word " * 20, "model")

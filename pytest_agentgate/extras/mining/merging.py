@@ -6,9 +6,9 @@ from typing import Any, get_args
 import numpy as np
 
 from pytest_agentgate.extras.mining.candidates import Candidate, Source, Table, likeness
-from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import section
+from pytest_agentgate.model.question import Question
 
 _INSTRUCTIONS = (
     "The numbered rules grade an AI agent. Group those that say the same thing in other words: a "

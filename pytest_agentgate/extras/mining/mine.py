@@ -22,7 +22,7 @@ from pytest_agentgate.extras.mining.rubric_file import criterion_ids
 from pytest_agentgate.extras.mining.stability import SIGNIFICANCE, SelectedRules, Selector
 from pytest_agentgate.inputs.dataset import dataset_version
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.record import Usage
+from pytest_agentgate.model.usage import Usage
 
 _MOST_STATISTICS = 40
 _MOST_UNSTABLE = 10

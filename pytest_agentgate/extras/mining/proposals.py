@@ -11,10 +11,10 @@ from pytest_agentgate.extras.mining.candidates import Candidate
 from pytest_agentgate.extras.mining.differences import FeatureDifference
 from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair, shuffled
 from pytest_agentgate.extras.mining.options import Options
-from pytest_agentgate.judge.client import Question
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import LEGEND, section
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.question import Question
 from pytest_agentgate.model.vocabulary import LAYERS
 
 LAYER_HELP = (

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pytest_agentgate.extras.mining.candidates import Source
 from pytest_agentgate.extras.mining.differences import FeatureDifference
-from pytest_agentgate.model.record import Usage
+from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.vocabulary import Layer
 
 FORMAT = 1

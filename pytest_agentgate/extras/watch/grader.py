@@ -9,8 +9,8 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import load
-from pytest_agentgate.engine.case_record import case_record
-from pytest_agentgate.engine.engine import Engine, Job
+from pytest_agentgate.engine.job import Job
+from pytest_agentgate.engine.session import Session
 from pytest_agentgate.extras.watch.rolling import Alert, Rolling, Sample
 from pytest_agentgate.extras.watch.store import NO_AGENT, Held, Store
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
@@ -21,9 +21,8 @@ from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.suite.suite import Suite
-from pytest_agentgate.traffic.filters import Selection
-from pytest_agentgate.traffic.streaming import graded
-from pytest_agentgate.traffic.task import Task, gradable, judge_for
+from pytest_agentgate.traffic.filters import TraceFilters
+from pytest_agentgate.traffic.task import Task, gradable
 
 DECISIONS = ("pass", "fail", "needs_review", "error")
 _COMMIT_SECONDS = 1
@@ -32,7 +31,7 @@ _COMMIT_SECONDS = 1
 class Grader:
     def __init__(self, task: Task, suite: Suite, store: Store, *, fresh_figures: bool) -> None:
         self._task, self._suite, self._store = task, suite, store
-        self.selection = Selection(task.online, task.settings.seed)
+        self.selection = TraceFilters(task.online, task.settings.seed)
         self._rows, self._traces = task.traces, DatasetSpec(source=None, recorded=True)
         # Of all traces so far, by decision or by why they were not graded.
         self.counts = Counter[str](store.fact("counts", {}))
@@ -50,14 +49,14 @@ class Grader:
     def at_limit(self) -> bool:
         return self.graded_now == self._task.online.limit
 
-    def grade(self, engine: Engine, batch: list[Held], go_on: Callable[[], bool]) -> None:
+    def grade(self, session: Session, batch: list[Held], go_on: Callable[[], bool]) -> None:
         """`go_on` is asked after each commit. What is left of the batch goes on waiting."""
         started: deque[Held] = deque()
         committed = time.monotonic()
         try:
-            for job, verdicts in graded(engine, self._jobs(engine, batch, started)):
-                record = case_record(job, verdicts, self._task.settings.root)
-                self._take(started.popleft(), record)
+            for result in session.results(self._jobs(session, batch, started)):
+                assert result.case
+                self._take(session, started.popleft(), result.case)
                 if time.monotonic() - committed > _COMMIT_SECONDS:
                     self._commit()
                     committed = time.monotonic()
@@ -66,29 +65,29 @@ class Grader:
         finally:
             self._commit()
 
-    def _jobs(self, engine: Engine, batch: list[Held], started: deque[Held]) -> Iterator[Job]:
-        judge = judge_for(self._suite, engine)
+    def _jobs(self, session: Session, batch: list[Held], started: deque[Held]) -> Iterator[Job]:
         for held in batch:
             if self.graded_now + len(started) == self._task.online.limit:
                 return
             try:
                 case = self._case(held)
-                left_out = self._why_not(case)
+                left_out = self._why_not(session, case)
             except UsageError as error:
-                self._take_unreadable(held, str(error))
+                self._take_unreadable(session, held, str(error))
                 continue
             if case is None or left_out:
                 self._note(held, held.earlier if held.earlier in DECISIONS else left_out)
                 continue
             started.append(held)
-            yield Job(self._suite, case, judge=judge)
+            yield session.job(self._suite, case)
 
-    def _why_not(self, case: Case | None) -> str:
+    def _why_not(self, session: Session, case: Case | None) -> str:
         if case is None:
             return NO_AGENT
         if case.skip:
             return "skipped"
-        return "" if self.selection.takes(gradable(case, self._suite)) else "not_selected"
+        taken = self.selection.takes(gradable(case, self._suite))
+        return "" if taken and session.selection.has_wanted_tags(case) else "not_selected"
 
     def _case(self, held: Held) -> Case | None:
         if held.size > MAX_FILE:
@@ -110,21 +109,22 @@ class Grader:
             case.kind = "online"
         return case
 
-    def _take_unreadable(self, held: Held, message: str) -> None:
+    def _take_unreadable(self, session: Session, held: Held, message: str) -> None:
         """It counts as not passed: a broken export must not look like a healthy agent."""
         name = held.key if held.kind == "spans" else f"unreadable-{held.key[:12]}"
         verdict = Verdict("error", f"unreadable: {message}", error=Fault("fixture", message))
         job = Job(self._suite, Case(name, kind="online", file=held.file, line=held.line))
-        record = case_record(job, [verdict], self._task.settings.root)
-        self._take(held, record)
+        self._take(session, held, session.conclude(job, [verdict]))
 
-    def _take(self, held: Held, record: CaseRecord) -> None:
+    def _take(self, session: Session, held: Held, record: CaseRecord) -> None:
         """A trace that is graded again for late spans gets a line only if its decision changes."""
         online, regraded = self._task.online, held.earlier in DECISIONS
         self._note(held, record.decision)
         if record.decision != held.earlier:
             self._lines.append(safe_json(record))
-        self.graded_now += not regraded and record.trials[0].run is not None
+            session.hooks.case_finished(record)
+        if not regraded and record.trials[0].run is not None:
+            self.graded_now += 1
         self.rolling.add(Sample.of(held.key, record), online.window, regraded=regraded)
         # Often enough that a backlog cannot carry a bad spell through the window unseen.
         if self.rolling.added % max(1, online.window // 4) == 0:

@@ -14,7 +14,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 
-from pytest_agentgate.agents.calls import BackgroundLoop
+from pytest_agentgate.common.concurrency import BackgroundLoop
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.http import is_loopback
 from pytest_agentgate.common.secrets import redact, safe_json

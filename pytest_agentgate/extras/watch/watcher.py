@@ -14,14 +14,14 @@ from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.settings import WORK_FOLDER
 from pytest_agentgate.common.storage import now, unwritable, work_folder, write_json
 from pytest_agentgate.common.text import counted, listed, percent
-from pytest_agentgate.engine.engine import Engine
+from pytest_agentgate.engine.messages import Assignment
 from pytest_agentgate.extras.watch.grader import DECISIONS, Grader
 from pytest_agentgate.extras.watch.rolling import Alert, Figures
 from pytest_agentgate.extras.watch.store import FORMAT, Store
 from pytest_agentgate.extras.watch.tailing import Tailer
 from pytest_agentgate.inputs.limits import MB
-from pytest_agentgate.model.record import Usage
-from pytest_agentgate.traffic.task import Task, judge_for
+from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.traffic.task import Task
 
 if TYPE_CHECKING:
     from pytest_agentgate.extras.watch.receiver import Receiver
@@ -66,7 +66,6 @@ class Watcher:
         # Set from a signal's handler.
         self.stopping = False
         self._task, self._options, self._say = task, options, say
-        self._suite = task.suite_for_traces()
         self._receiver: Receiver | None = None
         self._tailer: Tailer | None = None
         self._reported, self._last_line = 0.0, ""
@@ -76,9 +75,9 @@ class Watcher:
     def run(self) -> Status:
         """Until it is stopped or, with `once`, until nothing is left to read and grade."""
         with ExitStack() as stack:
-            self._engine = Engine(self._task.settings)
-            stack.callback(lambda: self._engine.close())
-            judge_for(self._suite, self._engine)
+            # It monitors and decides nothing, so it keeps no run's folder.
+            self._session = stack.enter_context(self._task.session(Assignment()))
+            self._suite = self._task.suite_for_traces(self._session)
             self._store = stack.enter_context(closing(Store(self._folder())))
             self._grader = Grader(
                 self._task, self._suite, self._store, fresh_figures=self._options.fresh_figures
@@ -104,7 +103,8 @@ class Watcher:
             raise unwritable(WATCH_FOLDER, error) from None
         # Suites in two folders may share a name, and must not share a place.
         in_root = self._task.path.parent == self._task.settings.root
-        return folder / (self._task.file.name + f"-{digest(self._suite.name)[:6]}" * (not in_root))
+        suffix = "" if in_root else f"-{digest(self._suite.name)[:6]}"
+        return folder / f"{self._task.file.name}{suffix}"
 
     def _open_sources(self, stack: ExitStack) -> None:
         task, options = self._task, self._options
@@ -138,7 +138,7 @@ class Watcher:
         if not batch:
             return False
         try:
-            self._grader.grade(self._engine, batch, self._go_on)
+            self._grader.grade(self._session, batch, self._go_on)
             self._pause = 0
             self._check_filters()
         except StopRun as stop:
@@ -157,13 +157,11 @@ class Watcher:
             self._doubted = True
 
     def _wait_for_judge(self, stop: StopRun) -> None:
-        """An outage must not close the receiver. A stopped engine stays so, hence a new one."""
+        """An outage must not close the receiver."""
         self._pause = min(2 * self._pause or 2, _LONGEST_PAUSE)
         self._paused_until = time.monotonic() + self._pause
         self._say(f"grading pauses for {self._pause:g} s, and traces wait: {stop}")
-        self._engine.close()
-        meter, self._engine = self._engine.meter, Engine(self._task.settings)
-        self._engine.meter = meter
+        self._session.engine.reconnect()
 
     def _go_on(self) -> bool:
         self._announce()
@@ -221,7 +219,7 @@ class Watcher:
             rolling.figures(self._task.online),
             list(rolling.firing.values()),
             self._store.ignored,
-            self._engine.meter.total,
+            self._session.engine.meter.total,
         )
         write_json(self._store.folder / STATUS, status)
         return status
@@ -231,7 +229,9 @@ def status_line(status: Status) -> str:
     rolling, counts = status.rolling, status.counts
     tally = {**counts, "waiting": status.waiting, "repeated_or_late": status.repeated_or_late}
     parts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in tally.items() if n)
-    line = f"{counted(status.graded, 'trace')} graded" + f" ({parts})" * bool(parts)
+    line = f"{counted(status.graded, 'trace')} graded"
+    if parts:
+        line += f" ({parts})"
     if not rolling.traces:
         return line
     drift = "-" if rolling.drift is None else f"{rolling.drift:.2f}"

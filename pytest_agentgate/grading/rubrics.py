@@ -9,15 +9,24 @@ from typing import Any
 from pytest_agentgate import judge
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.validation import Count, Share, Spec
 from pytest_agentgate.inputs.files import read_document, read_text
 from pytest_agentgate.judge.prompts import PairPrompt, ScoringPrompt
-from pytest_agentgate.model.record import RubricInfo
+from pytest_agentgate.model.plan import RubricInfo
 from pytest_agentgate.model.rubric import Rubric
 from pytest_agentgate.rules.base import Rule
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule
-from pytest_agentgate.suite.spec import RubricSpec
 
 READY_RUBRICS = Path(judge.__file__).parent / "rubrics"
+
+
+class RubricSpec(Spec):
+    """A path, the name of a ready rubric, a dict or a `Rubric`; and overrides of its options."""
+
+    source: Any
+    min_score: Share = 0.7
+    samples: Count | None = None
+    min_evidence_coverage: Share | None = None
 
 
 @dataclass(frozen=True)

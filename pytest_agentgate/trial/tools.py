@@ -3,21 +3,20 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
+
+from pytest_agentgate.trial.current import context, entered, observed
 
 if TYPE_CHECKING:
     from datetime import date
 
-    from pytest_agentgate.agents.recorder import Recorder
+    from pytest_agentgate.model.run import ToolCall
+    from pytest_agentgate.trial.recorder import Recorder
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-current: "ContextVar[Recorder | None]" = ContextVar("agentgate_recorder", default=None)
-# Those of all trials that are under way.
-listening: "set[Recorder]" = set()
 
 
 @overload
@@ -25,7 +24,12 @@ def tool(function: Callable[P, T], /) -> Callable[P, T]: ...
 @overload
 def tool(*, name: str) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
 def tool(function: Any = None, /, *, name: str | None = None) -> Any:
-    """Record each call of a function or method during a gated trial. Elsewhere it does nothing."""
+    """Record each call of a function or method during a gated trial. Elsewhere it does nothing.
+
+    Example:
+        @tool  # or @tool(name="refund")
+        def refund(order_id: str, amount: float) -> str: ...
+    """
     if function is None:
         return functools.partial(tool, name=name)
     if isinstance(function, staticmethod | classmethod):
@@ -38,20 +42,20 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     def recorded(*args: Any, **kwargs: Any) -> Any:
         if not (recorder := _recorder(label)):
             return function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs)
-        with recorder.within(call):
+        call = recorder.begin(label, function, args, kwargs, _enclosing_call())
+        with _running(recorder, call):
             result = function(*args, **kwargs)
         # An async function under another, sync, decorator.
         if inspect.iscoroutine(result):
-            return recorder.awaited(call, result)
+            return _awaited(recorder, call, result)
         return recorder.end(call, result)
 
     @functools.wraps(function)
     async def recorded_async(*args: Any, **kwargs: Any) -> Any:
         if not (recorder := _recorder(label)):
             return await function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs)
-        with recorder.within(call):
+        call = recorder.begin(label, function, args, kwargs, _enclosing_call())
+        with _running(recorder, call):
             return recorder.end(call, await function(*args, **kwargs))
 
     return recorded_async if inspect.iscoroutinefunction(function) else recorded
@@ -65,18 +69,46 @@ def retrieved(
     updated: "date | str | None" = None,
     **more: Any,
 ) -> None:
-    """Record a document that the agent read, as a `context` step. Outside a trial, do nothing."""
+    """Record a document that the agent read, as a `context` step. Outside a trial, do nothing.
+
+    Example:
+        retrieved(page.text, source="policies/returns.md", updated=page.date)
+    """
     if recorder := _recorder("retrieved"):
         recorder.document(text, source=source, category=category, updated=updated, **more)
 
 
+def _enclosing_call() -> "ToolCall | None":
+    outer = context.get()
+    return outer.within if outer else None
+
+
+@contextmanager
+def _running(recorder: "Recorder", call: "ToolCall") -> Iterator[None]:
+    outer = context.get()
+    try:
+        with entered(outer._replace(within=call)) if outer else nullcontext():
+            yield
+    except BaseException as error:
+        recorder.fail(call, error)
+        raise
+
+
+async def _awaited(recorder: "Recorder", call: "ToolCall", work: Awaitable[T]) -> T:
+    with _running(recorder, call):
+        return recorder.end(call, await work)
+
+
 def _recorder(name: str) -> "Recorder | None":
-    recorder = current.get()
-    if recorder and not recorder.is_complete:
-        return recorder
-    if listening and (recorder or _may_be_an_agents_thread()):
-        for candidate in listening.copy():
-            candidate.stray = name
+    found = context.get()
+    if found and not found.is_agent:
+        return None
+    if found and found.trial.recorder and not found.trial.recorder.is_complete:
+        return found.trial.recorder
+    if observed and (found or _may_be_an_agents_thread()):
+        for trial in observed.copy():
+            if trial.recorder:
+                trial.recorder.stray = name
     return None
 
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pytest_agentgate.calibration.figures import figures
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import QualificationBar, Settings
 from pytest_agentgate.common.storage import now, read_versioned, write_json
 from pytest_agentgate.common.text import counted, percent
-from pytest_agentgate.model.record import Check, JudgeFigures, QualificationStatus, RubricInfo
+from pytest_agentgate.judge_quality.figures import figures
+from pytest_agentgate.model.judge_records import JudgeFigures, QualificationStatus
+from pytest_agentgate.model.plan import RubricInfo
+from pytest_agentgate.model.record import Check
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 
 Use = Literal["scoring", "pairwise"]
@@ -47,7 +49,7 @@ def qualify(suites: Iterable[SuiteResults], settings: Settings) -> list[Check]:
     checks = []
     for suite in suites:
         plan = suite.plan
-        if plan.mode not in ("pairwise", "calibration") or not plan.rubrics[0].judge:
+        if not plan.grading.measures_judge or not plan.rubrics[0].judge:
             continue
         if suite.whole and all(case.decision != "error" for case in suite.cases):
             rubric = plan.rubrics[0]
@@ -80,7 +82,7 @@ def _measured(group: list[SuiteResults], fingerprint: str) -> Qualification:
         date=now()[:10],
         suites=[suite.plan.name for suite in group],
         dataset_version=digest(sorted(suite.plan.dataset_version for suite in group)),
-        figures=figures(_held_out(group), first.plan.mode),
+        figures=figures(_held_out(group), first.plan.grading),
     )
 
 
@@ -144,7 +146,7 @@ def _gist(record: Qualification) -> str:
 
 
 def _use(suite: SuiteResults) -> Use:
-    return "pairwise" if suite.plan.mode in ("pairwise", "versus") else "scoring"
+    return "pairwise" if suite.plan.grading.compares_pairs else "scoring"
 
 
 def _fingerprint(suite: SuiteResults, rubric: RubricInfo) -> str:

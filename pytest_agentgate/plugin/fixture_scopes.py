@@ -1,8 +1,4 @@
-"""Whether an item's fixtures let it start before its turn.
-
-pytest has no public way to ask which fixtures an item uses, so its one private name that this
-plugin needs, `_fixtureinfo`, is read here and nowhere else.
-"""
+"""Whether an item's fixtures let it start before its turn."""
 
 import inspect
 import site
@@ -10,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
+
+from pytest_agentgate.plugin import compat
 
 # They change nothing that an agent could see, or are the plugin's own.
 _HARMLESS = {
@@ -40,14 +38,14 @@ class Needs:
     serial: str | None
 
 
-class Liveness:
+class FixtureScopes:
     def __init__(self) -> None:
         self._needs: dict[int, Needs] = {}
         # The project's fixtures that end before the session does.
         self._set_up: set[pytest.FixtureDef[Any]] = set()
 
     def needs(self, item: pytest.Function) -> Needs:
-        key = id(item._fixtureinfo)
+        key = compat.fixtures_key(item)
         if key not in self._needs:
             self._needs[key] = _needs(item)
         return self._needs[key]
@@ -58,8 +56,8 @@ class Liveness:
         if wanted.serial:
             return False
         for name, fixture in wanted.shared.items():
-            cached = fixture.cached_result
-            if not cached or cached[2] is not None or cached[1] is not _parameters(later).get(name):
+            live = compat.live_fixture(fixture)
+            if live is None or live.parameter is not _parameters(later).get(name):
                 return False
         return self.outlasts(current, later)
 
@@ -68,7 +66,7 @@ class Liveness:
         return current.parent is later.parent or all(
             current.getparent(kind) is later.getparent(kind)
             for fixture in self._set_up
-            if fixture.cached_result and (kind := _SCOPE_NODES.get(fixture.scope))
+            if compat.live_fixture(fixture) and (kind := _SCOPE_NODES.get(fixture.scope))
         )
 
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
@@ -78,22 +76,17 @@ class Liveness:
     def value(self, item: pytest.Function, name: str) -> Any:
         """The value that a fixture will have for `item`, given that it shares the present world."""
         fixture = self.needs(item).shared.get(name)
-        return (
-            fixture.cached_result[0]
-            if fixture and fixture.cached_result
-            else _parameters(item)[name]
-        )
+        live = compat.live_fixture(fixture) if fixture else None
+        return live.value if live else _parameters(item)[name]
 
 
 def _needs(item: pytest.Function) -> Needs:
-    info = item._fixtureinfo
-    asked = {*info.argnames, *(n for mark in item.iter_markers("usefixtures") for n in mark.args)}
+    asked = compat.fixtures_asked_for(item)
     shared, serial = {}, None
-    for name in info.names_closure:
-        fixture = info.name2fixturedefs[name][-1] if info.name2fixturedefs.get(name) else None
+    for name, fixture in compat.fixtures_of(item):
         if fixture is None:
             serial = serial if name == "request" else f"the fixture `{name}` is not defined"
-        elif _is_plain_parameter(fixture) or (_is_installed(fixture) and name not in asked):
+        elif _is_installed(fixture) and name not in asked:
             continue
         elif fixture.scope != "function" and (fixture.scope != "class" or item.cls):
             shared[name] = fixture
@@ -105,14 +98,10 @@ def _needs(item: pytest.Function) -> Needs:
     return Needs(shared, serial)
 
 
-def _is_plain_parameter(fixture: pytest.FixtureDef[Any]) -> bool:
-    return fixture.func.__name__ == "get_direct_param_fixture_func"
-
-
 def _is_installed(fixture: pytest.FixtureDef[Any]) -> bool:
     """Another plugin's own fixture. pytest's wrappers of `setup_function` are the project's."""
     file = getattr(getattr(inspect.unwrap(fixture.func), "__code__", None), "co_filename", "")
-    return file.startswith(_INSTALLED) and not fixture.argname.startswith("_xunit_")
+    return file.startswith(_INSTALLED) and not compat.wraps_setup_function(fixture)
 
 
 def _parameters(item: pytest.Function) -> dict[str, object]:

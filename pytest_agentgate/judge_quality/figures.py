@@ -6,7 +6,9 @@ from math import sqrt
 from statistics import NormalDist, fmean
 
 from pytest_agentgate.common.text import percent
-from pytest_agentgate.model.record import Estimate, JudgeFigures, JudgeReport, Mode
+from pytest_agentgate.model.judge_records import JudgeFigures, JudgeReport
+from pytest_agentgate.model.metrics import Estimate
+from pytest_agentgate.model.modes import CALIBRATION, PAIRWISE, VERSUS, Mode
 from pytest_agentgate.model.verdict import Agreement, Comparison
 from pytest_agentgate.model.vocabulary import SPLITS
 from pytest_agentgate.results.metrics import DIGITS
@@ -117,9 +119,9 @@ def _pair_shares(*unmeasured: str) -> Callable[[Outcome], dict[str, float]]:
 
 
 _SHARES: dict[Mode, Callable[[Outcome], dict[str, float]]] = {
-    "pairwise": _pair_shares("win_rate"),
-    "versus": _pair_shares("accuracy", "both_orders"),
-    "calibration": _label_shares,
+    PAIRWISE: _pair_shares("win_rate"),
+    VERSUS: _pair_shares("accuracy", "both_orders"),
+    CALIBRATION: _label_shares,
 }
 
 
@@ -174,7 +176,7 @@ def _findings(report: JudgeReport, cases: Sequence[Outcome], mode: Mode) -> list
         t.pair.length_lead > 0 for c in cases for t in c.trials if t.pair and t.pair.length_lead
     ]
     longer = rates.get("longer_answer")
-    if mode == "pairwise" and longer and _stands_out(longer, fmean(leads)):
+    if mode is PAIRWISE and longer and _stands_out(longer, fmean(leads)):
         findings.append(
             f"The judge picks the longer answer {percent(longer.value)} of the time, where the "
             f"labels do {percent(fmean(leads))} of the time."

@@ -2,15 +2,11 @@
 
 import contextlib
 import copy
-import functools
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from pytest_agentgate.agents.tools import current, listening
 from pytest_agentgate.common.jsonio import as_text, plain
 from pytest_agentgate.inputs.transcripts.shapes import is_model
 from pytest_agentgate.inputs.transcripts.steps import settle
@@ -18,7 +14,6 @@ from pytest_agentgate.model.run import Step, ToolCall
 
 T = TypeVar("T")
 _UNFINISHED = "the call had not ended when the agent answered"
-_enclosing: ContextVar[ToolCall | None] = ContextVar("agentgate_enclosing_call", default=None)
 
 
 class Recorder:
@@ -34,10 +29,14 @@ class Recorder:
         self._turn_is_open = False
 
     def begin(
-        self, name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+        self,
+        name: str,
+        function: Callable[..., Any],
+        args: Any,
+        kwargs: dict[str, Any],
+        enclosing: ToolCall | None,
     ) -> ToolCall:
         call = ToolCall(name, _snapshot(_named(function, args, kwargs)), error=_UNFINISHED)
-        enclosing = _enclosing.get()
         with self._lock:
             if not self._turn_is_open or (enclosing and enclosing.turn == self._turn):
                 self._turn += 1
@@ -46,27 +45,15 @@ class Recorder:
             self._steps.append(Step("tool", call=call))
         return call
 
-    @contextlib.contextmanager
-    def within(self, call: ToolCall) -> Iterator[None]:
-        token = _enclosing.set(call)
-        try:
-            yield
-        except BaseException as error:
-            self._close(call)
-            call.error = f"{type(error).__name__}: {error}".removesuffix(": ")
-            raise
-        finally:
-            _enclosing.reset(token)
+    def fail(self, call: ToolCall, error: BaseException) -> None:
+        self._close(call)
+        call.error = f"{type(error).__name__}: {error}".removesuffix(": ")
 
     def end(self, call: ToolCall, result: T) -> T:
         self._close(call)
         call.error = None
         settle(call, _snapshot(result), None)
         return result
-
-    async def awaited(self, call: ToolCall, work: Awaitable[T]) -> T:
-        with self.within(call):
-            return self.end(call, await work)
 
     def document(self, text: Any, **facts: Any) -> None:
         meta = plain(_snapshot({name: v for name, v in facts.items() if v is not None}))
@@ -82,47 +69,8 @@ class Recorder:
 
     def _close(self, call: ToolCall) -> None:
         with self._lock:
-            self._turn_is_open &= call.turn != self._turn
-
-
-@contextlib.contextmanager
-def recording() -> Iterator[Recorder]:
-    """Records what this task does, and the tasks, calls and pool jobs that it starts."""
-    _follow_into_pools()
-    recorder = Recorder()
-    token = current.set(recorder)
-    listening.add(recorder)
-    try:
-        yield recorder
-        recorder.is_complete = True
-    finally:
-        listening.discard(recorder)
-        current.reset(token)
-
-
-@functools.cache
-def _follow_into_pools() -> None:
-    """A pool's threads inherit no context, and an unseen call would pass `tool_not_called`."""
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
-
-    @functools.wraps(submit)
-    def following(pool: Any, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> Any:
-        if recorder := current.get():
-            job = functools.partial(_for_trial, recorder, _enclosing.get(), job)
-        return submit(pool, job, *args, **kwargs)
-
-    ThreadPoolExecutor.submit = following  # type: ignore[assignment]
-
-
-def _for_trial(
-    recorder: Recorder, call: ToolCall | None, job: Callable[..., T], /, *args: Any, **kwargs: Any
-) -> T:
-    tokens = current.set(recorder), _enclosing.set(call)
-    try:
-        return job(*args, **kwargs)
-    finally:
-        current.reset(tokens[0])
-        _enclosing.reset(tokens[1])
+            if call.turn == self._turn:
+                self._turn_is_open = False
 
 
 def _named(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:

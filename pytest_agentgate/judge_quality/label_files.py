@@ -8,13 +8,17 @@ from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.row_files import append_rows, write_rows
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import counted, percent
-from pytest_agentgate.grading.comparison import PREFERRED, REVIEW_REASON
 from pytest_agentgate.inputs.files import read_rows
+from pytest_agentgate.model.modes import PAIRWISE
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 from pytest_agentgate.store.run_folder import read_cases
 
+# Written into a review file: why a row is there, and the field that a person fills in.
+REVIEW_REASON = "why_review"
+PREFERRED = "preferred"
+UNLABELLED = "not labelled yet"
 Chosen = dict[str, set[str]]
 
 
@@ -25,7 +29,7 @@ def write_label_files(
     notes = []
     review = settings.review
     if golden := settings.golden:
-        paired = [suite for suite in suites if suite.plan.mode == "pairwise"]
+        paired = [suite for suite in suites if suite.plan.grading is PAIRWISE]
         sure = {s.plan.name: {c.id for c in s.cases if c.decision == "pass"} for s in paired}
         total, kept = sum(len(s.outcomes) for s in paired), sum(map(len, sure.values()))
         if total:
@@ -47,8 +51,8 @@ def _write_review(
     folder: Path, suites: Sequence[SuiteResults], path: Path, sample: int, seed: int
 ) -> Iterator[str]:
     """Pairs and single runs are fed back through different markers, so each get their own file."""
-    pairs = [s for s in suites if s.plan.mode in ("pairwise", "versus") and s.outcomes]
-    singles = [s for s in suites if s.plan.mode in ("scoring", "calibration") and s.outcomes]
+    pairs = [s for s in suites if s.plan.grading.compares_pairs and s.outcomes]
+    singles = [s for s in suites if not s.plan.grading.compares_pairs and s.outcomes]
     pairs_path = path.with_stem(f"{path.stem}.pairs") if singles else path
     for group, target in ((singles, path), (pairs, pairs_path)):
         if not group:
@@ -68,7 +72,7 @@ def _write_review(
 
 def _for_review(suites: Sequence[SuiteResults], sample: int, seed: int) -> Chosen:
     def doubtful(suite: SuiteResults, case: Outcome) -> bool:
-        disputed = case.decision == "fail" and suite.plan.mode in ("pairwise", "calibration")
+        disputed = case.decision == "fail" and suite.plan.grading.measures_judge
         return disputed or case.decision == "needs_review"
 
     chosen = {s.plan.name: {case.id for case in s.cases if doubtful(s, case)} for s in suites}
@@ -88,7 +92,7 @@ def _named(folder: Path, chosen: Chosen) -> Iterator[tuple[CaseRecord, str]]:
     for case in read_cases(folder):
         if case.id in chosen.get(case.suite, ()):
             prefix = f"{case.suite.rpartition('::')[2]}-{digest(case.suite, length=4)}-"
-            yield case, prefix * (len(chosen) > 1) + case.id
+            yield case, prefix + case.id if len(chosen) > 1 else case.id
 
 
 def _stored(run: Run | None) -> Any:

@@ -9,7 +9,7 @@ from pytest_agentgate.common.storage import read_versioned, replacing
 
 
 @dataclass(slots=True)
-class Tape:
+class Recording:
     format: int
     # A run as plain data, or a reply as text, by the digest of what was asked.
     entries: dict[str, Any] = field(default_factory=dict)
@@ -23,5 +23,5 @@ class Tape:
             file.write(' "entries": {\n' + ",\n".join(lines) + "\n}}\n")
 
 
-def load_tape(path: Path) -> Tape:
-    return read_versioned(path, Tape, "recording")
+def load_recording(path: Path) -> Recording:
+    return read_versioned(path, Recording, "recording")

@@ -1,5 +1,0 @@
-"""Moved to `values`."""
-
-from pytest_agentgate.inputs.values import scalar
-
-__all__ = ["scalar"]

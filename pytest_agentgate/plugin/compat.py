@@ -1,0 +1,224 @@
+"""Every name of pytest and xdist that this plugin uses and their docs do not promise.
+
+If a new release of either breaks the plugin, look here first. Every pytest run loads this module,
+so it imports nothing else until it is needed.
+"""
+
+import inspect
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+
+
+def skip_assert_rewriting(config: pytest.Config, package: str) -> None:
+    """pytest rewrites the asserts in every module of a plugin. Ours need none of that, and where
+    the result cannot be cached, as in many containers, it would cost each run over a second.
+    """
+    hook: Any = config.pluginmanager.rewrite_hook
+    getattr(hook, "_must_rewrite", set()).discard(package)
+
+
+def keep_function_arguments(config: pytest.Config, marker_names: Iterable[str]) -> None:
+    """For this run, let these markers take a function as their only argument.
+
+    pytest takes such an argument for the test that is being decorated, and the real test
+    vanishes. Here a function stays an argument unless it is named like a test.
+    """
+    test_patterns = [f"{prefix}*" for prefix in config.getini("python_functions")]
+
+    class KeepsFunctions(pytest.MarkDecorator):
+        def __init__(self, mark: pytest.Mark) -> None:
+            self.mark = mark
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            is_function = len(args) == 1 and inspect.isroutine(args[0])
+            if is_function and not any(fnmatch(args[0].__name__, p) for p in test_patterns):
+                return self.with_args(*args, **kwargs)
+            return super().__call__(*args, **kwargs)
+
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    for name in marker_names:
+        # `pytest.mark` makes up any attribute, so `patch.setattr` would leave one behind.
+        patch.setitem(vars(pytest.mark), name, KeepsFunctions(getattr(pytest.mark, name).mark))
+
+
+class LiveFixture(NamedTuple):
+    value: Any
+    # The parameter that it was set up with.
+    parameter: object
+
+
+def fixtures_key(item: pytest.Function) -> int:
+    """The same for all the items of one test function."""
+    return id(item._fixtureinfo)
+
+
+def fixtures_asked_for(item: pytest.Function) -> set[str]:
+    """Those that the test names itself, as arguments or with `usefixtures`."""
+    used = (name for mark in item.iter_markers("usefixtures") for name in mark.args)
+    return {*item._fixtureinfo.argnames, *used}
+
+
+def fixtures_of(item: pytest.Function) -> Iterator[tuple[str, pytest.FixtureDef[Any] | None]]:
+    """All that it uses, less plain parameters. One that is not defined comes as None."""
+    info = item._fixtureinfo
+    for name in info.names_closure:
+        definitions = info.name2fixturedefs.get(name)
+        if not definitions:
+            yield name, None
+        elif definitions[-1].func.__name__ != "get_direct_param_fixture_func":
+            yield name, definitions[-1]
+
+
+def live_fixture(fixture: pytest.FixtureDef[Any]) -> LiveFixture | None:
+    """None unless it is set up now, without an error."""
+    cached = fixture.cached_result
+    return LiveFixture(cached[0], cached[1]) if cached and cached[2] is None else None
+
+
+def wraps_setup_function(fixture: pytest.FixtureDef[Any]) -> bool:
+    """Whether pytest made it for the project's `setup_function`, `setup_method` or the like."""
+    return fixture.argname.startswith("_xunit_")
+
+
+def supply_arguments(item: pytest.Function, **values: Any) -> None:
+    """pytest sets up no fixture for an argument that has a value already."""
+    item.funcargs.update(values)
+
+
+def argument(item: pytest.Function, name: str) -> Any:
+    return item.funcargs[name]
+
+
+def replace_runtest(item: pytest.Function, runtest: Callable[[], None] | None) -> None:
+    """None puts the item's own back."""
+    if runtest is None:
+        del item.runtest
+    else:
+        item.runtest = runtest  # type: ignore[method-assign]
+
+
+def report_at(item: pytest.Item, path: Path) -> None:
+    """Make the item's reports point at `path`, and not at its function."""
+    item.reportinfo = lambda: (path, 0, item.name)  # type: ignore[method-assign]
+
+
+def report_without_item(
+    session: pytest.Session, nodeid: str, failure: str | None, properties: Iterable[Any]
+) -> None:
+    """Report a test that was never collected, so that no filter could deselect it."""
+    hook = session.config.hook
+    session.testscollected += 1
+    file, _, name = nodeid.partition("::")
+    location = (file, None, name)
+    hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+    for when in ("setup", "call", "teardown"):
+        failed = when == "call" and failure is not None
+        report = pytest.TestReport(
+            nodeid,
+            location,
+            keywords={name.rpartition("::")[2]: 1},
+            outcome="failed" if failed else "passed",
+            longrepr=failure if failed else None,
+            when=when,
+            user_properties=properties,
+        )
+        hook.pytest_runtest_logreport(report=report)
+    hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
+
+def log_captures(config: pytest.Config) -> list[logging.Handler]:
+    """The handlers behind a report's captured log and `caplog`."""
+    plugin = config.pluginmanager.get_plugin("logging-plugin")
+    return [plugin.report_handler, plugin.caplog_handler] if plugin else []
+
+
+def stop_session(session: pytest.Session, reason: str) -> None:
+    """Run no further item, in this process or in any of xdist's workers."""
+    if distributor := session.config.pluginmanager.get_plugin("dsession"):
+        distributor.shouldstop = reason
+    else:
+        session.shouldfail = reason
+
+
+def is_requested_stop(session: pytest.Session, error: BaseException) -> bool:
+    """Whether `error` is how pytest or xdist ends its loop when asked to, and not Ctrl-C."""
+    if session.config.pluginmanager.has_plugin("dsession"):
+        from xdist.dsession import Interrupted
+
+        return isinstance(error, Interrupted | session.Failed)
+    return isinstance(error, session.Failed)
+
+
+def worker_input(config_or_node: Any) -> dict[str, Any]:
+    """What xdist's controller gives a worker; empty in a process that is none."""
+    return getattr(config_or_node, "workerinput", {})
+
+
+def worker_output(config_or_node: Any) -> dict[str, Any]:
+    return getattr(config_or_node, "workeroutput", {})
+
+
+def lane_scheduler(config: pytest.Config, log: Any, lanes: dict[Any, int], batch: int) -> Any:
+    """An xdist scheduler under which each worker knows its next items, and can start them early.
+
+    A worker holds up to `batch` items, all of which it runs even once told to stop.
+    """
+    from xdist.scheduler import LoadScheduling
+
+    class LaneScheduling(LoadScheduling):  # type: ignore[misc]
+        """Lane k of n holds every n-th item from the k-th. A new worker takes over a lane."""
+
+        def __init__(self) -> None:
+            super().__init__(config, log)
+            self._queues: list[deque[int]] = []
+
+        @property
+        def tests_finished(self) -> bool:
+            return not any(self._queues) and bool(super().tests_finished)
+
+        @property
+        def has_pending(self) -> bool:
+            return any(self._queues) or bool(super().has_pending)
+
+        def schedule(self) -> None:
+            if not self._queues:
+                if not self._check_nodes_have_same_collection():
+                    return
+                self.collection = next(iter(self.node2collection.values()))
+                count = len(self.collection)
+                self._queues = [deque(range(k, count, self.numnodes)) for k in range(self.numnodes)]
+            for node in self.nodes:
+                self.check_schedule(node)
+
+        def check_schedule(self, node: Any, duration: float = 0) -> None:
+            if node.shutting_down or node not in self.node2collection:
+                return
+            queue, held = self._queues[lanes[node]], self.node2pending[node]
+            if queue and len(held) <= max(2, batch // 2):
+                sent = [queue.popleft() for _ in range(min(len(queue), batch - len(held)))]
+                held += sent
+                node.send_runtest_some(sent)
+            if not queue:
+                node.shutdown()
+
+        def mark_test_pending(self, item: str) -> None:
+            index = self.collection.index(item)
+            self._queues[index % self.numnodes].appendleft(index)
+            for node in self.nodes:
+                self.check_schedule(node)
+
+        def remove_node(self, node: Any) -> str | None:
+            held = self.node2pending.pop(node)
+            if not held:
+                return None
+            self._queues[lanes[node]].extendleft(reversed(held[1:]))
+            return str(self.collection[held[0]])
+
+    return LaneScheduling()

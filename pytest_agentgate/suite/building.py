@@ -1,0 +1,138 @@
+"""Loads what a suite names, and refuses what cannot work, before any call."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pytest_agentgate.agents.script import read_script
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.extras import require_extra
+from pytest_agentgate.common.heap import collector_paused
+from pytest_agentgate.common.imports import import_object
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.common.storage import relative_path
+from pytest_agentgate.grading.by_rubric import Scoring
+from pytest_agentgate.grading.comparison import Pairwise, Versus
+from pytest_agentgate.grading.gold_labels import Calibration
+from pytest_agentgate.grading.mode import Grader
+from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
+from pytest_agentgate.inputs.dataset import load_cases
+from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.modes import Mode
+from pytest_agentgate.rules.parsing import RuleMakers, parse_rule
+from pytest_agentgate.suite.hooks import Hooks
+from pytest_agentgate.suite.spec import PairwiseSpec, SuiteSpec
+from pytest_agentgate.suite.stored_outputs import stored_outputs
+from pytest_agentgate.suite.suite import Suite
+from pytest_agentgate.suite.thresholds import ONLY_FOR, Thresholds
+
+
+def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hooks: Hooks) -> Suite:
+    """Paths in `spec` start at `base`. With no dataset, the caller brings the cases."""
+    _check_markers(spec)
+    makers = hooks.rules()
+    rules = [parse_rule(rule, base, makers) for rule in spec.hard_gate]
+    labelled_pairs = spec.pairwise is not None and spec.pairwise.against is None
+    cases: list[Case] = []
+    with collector_paused():
+        for dataset in spec.dataset:
+            cases += load_cases(dataset, base, pairs=labelled_pairs, reader=hooks.read_rows)
+    grader: Grader
+    if spec.pairwise:
+        grader = _comparing(spec.pairwise, name, cases, base, makers)
+    else:
+        rubrics = [load_rubric(rubric, base, makers) for rubric in spec.rubric]
+        grader = (
+            Calibration(rubrics, spec.calibration.label) if spec.calibration else Scoring(rubrics)
+        )
+    suite = Suite(
+        name,
+        rules,
+        grader,
+        thresholds=_thresholds(spec, grader.mode, base, settings.root),
+        recorded=bool(_agreed(spec, "recorded")),
+        repeat=settings.repeat or _agreed(spec, "repeat") or 1,
+        cases=[grader.prepared(case) for case in cases],
+    )
+    _check_cases(suite)
+    return suite
+
+
+def _check_markers(spec: SuiteSpec) -> None:
+    if spec.pairwise and (spec.rubric or spec.calibration):
+        raise UsageError("`pairwise` takes its rubric as an argument; drop the other marker")
+    if spec.pairwise and spec.pairwise.rubric is not None and spec.pairwise.judge is not None:
+        raise UsageError("`pairwise` judges by a rubric or by a function; give one of them")
+    if spec.calibration and (
+        len(spec.rubric) != 1 or spec.hard_gate or not _agreed(spec, "recorded")
+    ):
+        raise UsageError(
+            "`calibration` measures one rubric on labelled runs: give it one `rubric`, "
+            "a `dataset` with recorded=True, and no `hard_gate`"
+        )
+
+
+def _comparing(
+    spec: PairwiseSpec, suite: str, cases: list[Case], base: Path, makers: RuleMakers
+) -> Grader:
+    function = import_object(spec.judge, base) if isinstance(spec.judge, str) else spec.judge
+    if function is not None and not callable(function):
+        raise UsageError("pairwise(judge=...) takes a function of (case, first, second)")
+    source = "preference" if spec.rubric is None else spec.rubric
+    rubrics = [] if function else [load_rubric(RubricSpec(source=source), base, makers)]
+    if spec.against is None:
+        return Pairwise(rubrics, spec.rounds, function)
+    return Versus(rubrics, spec.rounds, function, stored_outputs(spec.against, cases, base, suite))
+
+
+def _agreed(spec: SuiteSpec, option: str) -> Any:
+    values = {getattr(dataset, option) for dataset in spec.dataset} - {None}
+    if len(values) > 1:
+        raise UsageError(f"the datasets of one suite must agree on `{option}`; split the suite")
+    return next(iter(values), None)
+
+
+def _thresholds(spec: SuiteSpec, mode: Mode, base: Path, root: Path) -> Thresholds:
+    thresholds = spec.gate.model_copy(deep=True)
+    for name, modes in ONLY_FOR.items():
+        if getattr(thresholds, name) is not None and mode not in modes:
+            raise UsageError(
+                f"`{name}` is measured by {' and '.join(m.name for m in modes)} suites, and this "
+                f"is a {mode.name} suite; drop it, or add the marker that measures it"
+            )
+    thresholds.min_passes = thresholds.min_passes or _agreed(spec, "min_passes")
+    if lift := thresholds.business_lift:
+        require_extra("rollout")
+        # The process that decides may be on another machine, with the project elsewhere.
+        lift.source = relative_path(base / lift.source, root)
+        lift.plan = lift.plan and relative_path(base / lift.plan, root)
+    return thresholds
+
+
+def _check_cases(suite: Suite) -> None:
+    names = [loaded.rubric.name for loaded in suite.rubrics]
+    for index, loaded in enumerate(suite.rubrics):
+        if names.index(loaded.rubric.name) < index:
+            renamed = loaded.rubric.model_copy(update={"name": f"{names[index]}-{index + 1}"})
+            suite.rubrics[index] = replace(loaded, rubric=renamed)
+    with_reference = [x.rubric.name for x in suite.rubrics if x.rubric.reference == "required"]
+    min_passes = suite.thresholds.min_passes or 1
+    seen: dict[str, Case] = {}
+    for case in suite.cases:
+        if (twin := seen.setdefault(case.id, case)) is not case:
+            raise UsageError(
+                f"{twin.file} and {case.file} both have a case {case.id!r}; rename one"
+            )
+        if case.skip:
+            continue
+        if suite.needs_agent:
+            read_script(case)
+        if with_reference and case.expected is None:
+            raise UsageError(
+                f"case {case.id!r} has no `expected`, which the rubric {with_reference[0]} "
+                "compares with; add it, or map it with fields={'expected': ...}"
+            )
+        if min_passes > (trials := len(suite.trials(case))):
+            raise UsageError(
+                f"min_passes is {min_passes} and case {case.id!r} has {trials}; raise `repeat`"
+            )

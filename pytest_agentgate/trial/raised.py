@@ -1,0 +1,56 @@
+"""What an exception from users' code means."""
+
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+class Raised(Exception):
+    """Wraps whatever users' code raised, since an event loop does not survive a `SystemExit`."""
+
+    def __init__(self, original: BaseException) -> None:
+        super().__init__(original)
+        self.original = original
+
+    @property
+    def is_signal(self) -> bool:
+        """Whether it steers the test, as a skip does. That is no fault of the code."""
+        signals: list[type[BaseException]] = [KeyboardInterrupt]
+        # Code that raises one of these has imported its module, so we need not.
+        if pytest := sys.modules.get("pytest"):
+            signals += [pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception]
+        if unittest := sys.modules.get("unittest"):
+            signals.append(unittest.SkipTest)
+        return isinstance(self.original, tuple(signals))
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether it is a failed assert or `pytest.fail`, but not pytest-timeout's use of that."""
+        pytest, timeout = sys.modules.get("pytest"), sys.modules.get("pytest_timeout")
+        if not (pytest and isinstance(self.original, pytest.fail.Exception)):
+            return isinstance(self.original, AssertionError)
+        frames = [frame for frame, _ in traceback.walk_tb(self.original.__traceback__)]
+        return not (timeout and any(frame.f_globals is vars(timeout) for frame in frames))
+
+    @property
+    def message(self) -> str:
+        return f"{type(self.original).__name__}: {self.original}"
+
+    @property
+    def traceback(self) -> str:
+        """The user's own frames."""
+        report = traceback.TracebackException.from_exception(self.original)
+        report.stack[:] = [f for f in report.stack if not f.filename.startswith(_PACKAGE)]
+        return "".join(report.format()) if report.stack else ""
+
+
+def call_here(function: Callable[..., T], *args: Any) -> T:
+    try:
+        return function(*args)
+    except BaseException as error:
+        raise Raised(error) from None
