@@ -15,10 +15,11 @@ from process import apart, measured
 
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.engine.run_log import RunLog
+from pytest_agentgate.model.grades import CriterionResult, Quote, RubricResult
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run, Step
-from pytest_agentgate.model.verdict import CriterionResult, Quote, RubricResult, Verdict
+from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.report.formats import FORMATS
 from pytest_agentgate.report.tables import table
 from pytest_agentgate.suite.hooks import Hooks

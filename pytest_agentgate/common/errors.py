@@ -12,6 +12,10 @@ class CallError(Exception):
     """One call to an agent or a judge gave no usable result; other calls may succeed."""
 
 
+class Outage(CallError):
+    """The other side could not be reached, was overloaded, or did not answer in time."""
+
+
 class SimulatedUserError(CallError):
     """The judge's model broke while it played the user, which is no fault of the agent's."""
 

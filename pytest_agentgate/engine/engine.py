@@ -186,9 +186,9 @@ class Engine:
                 trial.raised = raised.original
                 return Verdict.broken(Fault("agent", raised.message, raised.traceback))
             except SimulatedUserError as error:
-                return Verdict.broken(Fault("judge", str(error)))
+                return Verdict.broken(Fault.of("judge", error))
             except (CallError, UsageError) as error:
-                return Verdict.broken(Fault("agent", str(error)))
+                return Verdict.broken(Fault.of("agent", error))
             if trial.case.input is None:
                 trial.case = replace(trial.case, input=run.input)
             return await grade(trial, run, job.suite.rules, job.suite.grader)

@@ -9,9 +9,11 @@ from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.scoring import fail_hard, score_rubric, scored_verdict
 from pytest_agentgate.judge.evidence import Passages
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.grades import RubricResult
 from pytest_agentgate.model.modes import SCORING
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import RubricResult, RuleResult, Verdict
+from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.trial.trial import Trial
 
 

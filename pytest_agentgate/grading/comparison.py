@@ -12,10 +12,12 @@ from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.judge_quality.label_files import PREFERRED, REVIEW_REASON, UNLABELLED
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.grades import Comparison, PairResult, Pick
 from pytest_agentgate.model.modes import PAIRWISE, VERSUS
 from pytest_agentgate.model.plan import RubricInfo
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import Comparison, Fault, PairResult, Pick, RuleResult, Verdict
+from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision
 from pytest_agentgate.rules.base import code_fingerprint
 from pytest_agentgate.trial.raised import Raised

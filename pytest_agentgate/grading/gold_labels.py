@@ -10,9 +10,11 @@ from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.scoring import mark
 from pytest_agentgate.judge_quality.label_files import REVIEW_REASON, UNLABELLED
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.grades import Agreement
 from pytest_agentgate.model.modes import CALIBRATION
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import Agreement, RuleResult, Verdict
+from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.trial.trial import Trial
 
 Gold = bool | dict[str, int]

@@ -30,7 +30,7 @@ async def grade(trial: Trial, run: Run, rules: Sequence[Rule], grader: Grader) -
         except NoGrade as error:
             fault = error.fault
         except CallError as error:
-            fault = Fault("judge", str(error))
+            fault = Fault.of("judge", error)
     verdict = Verdict.broken(fault, run)
     verdict.rules = results
     return verdict

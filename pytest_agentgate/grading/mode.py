@@ -10,8 +10,9 @@ from pytest_agentgate.grading.rule_results import apply_rules
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.modes import Mode
 from pytest_agentgate.model.plan import RubricInfo
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import Fault, RuleResult, Verdict
+from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.trial.trial import Trial
 
 

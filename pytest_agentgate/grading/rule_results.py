@@ -8,8 +8,9 @@ from typing import Any
 
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.text import clip
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run, Step, ToolCall
-from pytest_agentgate.model.verdict import Fault, RuleResult
+from pytest_agentgate.model.verdict import Fault
 from pytest_agentgate.rules.base import Broken, Rule
 from pytest_agentgate.trial.raised import Raised, call_here
 from pytest_agentgate.trial.trial import Trial

@@ -10,15 +10,11 @@ from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.rule_results import describe_rule
 from pytest_agentgate.judge.evidence import Passages
 from pytest_agentgate.judge.prompts import Grades
+from pytest_agentgate.model.grades import CriterionResult, Quote, RubricResult
 from pytest_agentgate.model.rubric import Criterion, Rubric
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import (
-    CriterionResult,
-    Quote,
-    RubricResult,
-    RuleResult,
-    Verdict,
-)
+from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.model.vocabulary import DEFAULT_DIMENSION, CaseDecision
 from pytest_agentgate.results.metrics import DIGITS
 

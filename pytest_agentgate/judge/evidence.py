@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.model.grades import Quote
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import Quote
 
 _ELLIPSIS = re.compile(r"\[\.{3,}\]|\.{3,}")
 _UNICODE_ESCAPES = re.compile(r"(?<!\\)(?:\\++u[0-9a-fA-F]{4})+")

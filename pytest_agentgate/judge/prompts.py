@@ -7,10 +7,10 @@ from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.judge.reply import InvalidReply, object_schema
 from pytest_agentgate.judge.transcript import LEGEND, input_section, run_section, section
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.grades import Pick
 from pytest_agentgate.model.question import Question
 from pytest_agentgate.model.rubric import SCENARIO_KEY, Criterion, Rubric
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import Pick
 
 _GRADE = "Grade one run of an AI agent against each criterion. Judge only what the run shows."
 _COMPARE = (

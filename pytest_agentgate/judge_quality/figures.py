@@ -6,10 +6,10 @@ from math import sqrt
 from statistics import NormalDist, fmean
 
 from pytest_agentgate.common.text import percent
+from pytest_agentgate.model.grades import Agreement, Comparison
 from pytest_agentgate.model.judge_records import JudgeFigures, JudgeReport
 from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.modes import CALIBRATION, PAIRWISE, VERSUS, Mode
-from pytest_agentgate.model.verdict import Agreement, Comparison
 from pytest_agentgate.model.vocabulary import SPLITS
 from pytest_agentgate.results.metrics import DIGITS
 from pytest_agentgate.results.outcome import Outcome, Pair

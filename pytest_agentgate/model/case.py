@@ -14,7 +14,12 @@ _ABSENT: Any = object()
 
 @dataclass(slots=True, repr=False)
 class Case:
-    """What the agent is asked. `case["name"]` or `case["a.b"]` reads the row's own fields."""
+    """What the agent is asked. `case["name"]` or `case["a.b"]` reads the row's own fields.
+
+    Example:
+        def test_support(case, run):
+            assert str(case["order.total"]) in run.text
+    """
 
     id: str
     input: Any = None

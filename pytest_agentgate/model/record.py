@@ -57,7 +57,13 @@ class CaseRecord:
 
 @dataclass(slots=True)
 class Check:
-    """A verdict on a suite, or on the whole run where `suite` is None."""
+    """A verdict on a suite, or on the whole run where `suite` is None.
+
+    Example:
+        def pytest_agentgate_checks(suite):
+            if suite.usage.agent_tokens > 1_000_000:
+                yield Check("tokens", "block", "the agent used over a million tokens")
+    """
 
     name: str
     decision: Decision

@@ -54,6 +54,12 @@ class Example(Spec):
 
 
 class Rubric(Spec):
+    """Weighted criteria, each scored by the judge or by a rule.
+
+    Example:
+        Rubric(name="tone", criteria=[{"id": "polite", "description": "It stays polite."}])
+    """
+
     name: Text = "rubric"
     version: str = "1"
     description: str = ""

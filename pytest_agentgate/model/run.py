@@ -12,6 +12,8 @@ StepKind = Literal["system", "user", "assistant", "reasoning", "context", "tool"
 
 @dataclass(slots=True)
 class ToolCall:
+    """One call of a tool, such as `ToolCall("refund", {"amount": 20}, result="done")`."""
+
     name: str
     args: dict[str, Any] = field(default_factory=dict)
     result: Any = None
@@ -59,6 +61,9 @@ class Run:
 
     `tool_calls` is a short way to add one step for each call. The output becomes the last
     step unless an assistant step already says it.
+
+    Example:
+        Run("Refunded.", tool_calls=[ToolCall("refund", {"amount": 20}, result="done")])
     """
 
     output: Any

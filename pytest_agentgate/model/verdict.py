@@ -3,95 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pytest_agentgate.common.errors import Outage
+from pytest_agentgate.model.grades import (
+    Agreement,
+    CriterionResult,
+    PairResult,
+    RubricResult,
+)
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.vocabulary import CaseDecision, Dimension, Layer
+from pytest_agentgate.model.vocabulary import CaseDecision
 
-Pick = Literal["first", "second", "tie"]
+# "live": the agent's code ran. "recorded": the dataset holds the run. The others: a recording does.
+Origin = Literal["live", "recorded", "replay", "regrade"]
 Culprit = Literal["agent", "rule", "judge", "fixture", "test", "worker"]
-
-
-@dataclass(slots=True)
-class RuleResult:
-    name: str
-    status: Literal["pass", "fail", "error"]
-    layer: Layer
-    dimension: Dimension
-    message: str = ""
-    expected: str | None = None
-    actual: str | None = None
-    step: int | None = None
-
-
-@dataclass(slots=True)
-class Quote:
-    text: str
-    # Where code found it: 0 is the input, and None means that the judge invented it.
-    step: int | None
-
-
-@dataclass(slots=True)
-class CriterionResult:
-    id: str
-    # The lower median of the samples' bands.
-    band: int
-    # The mean of the samples' bands, scaled to 0..1.
-    score: float
-    weight: float
-    critical: bool
-    judged: bool
-    layer: Layer
-    dimension: Dimension
-    explanation: str = ""
-    evidence: list[Quote] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class RubricResult:
-    name: str
-    version: str
-    decision: CaseDecision
-    hard: bool
-    score: float
-    min_score: float
-    criteria: list[CriterionResult]
-    summary: str = ""
-    evidence_coverage: float = 1.0
-    sample_scores: list[float] = field(default_factory=list)
-    # The standard deviation of `sample_scores`.
-    spread: float = 0.0
-    scenario_type: str | None = None
-
-
-@dataclass(slots=True)
-class Comparison:
-    """One judgement of a pair. With `swapped`, the other run was shown first."""
-
-    round: int
-    swapped: bool
-    pick: Pick
-    reason: str = ""
-
-    @property
-    def won(self) -> bool:
-        """Whether the verdict's own run (the chosen one, or the candidate) was picked."""
-        return self.pick == ("second" if self.swapped else "first")
-
-
-@dataclass(slots=True)
-class PairResult:
-    # The rejected run, or the baseline's.
-    other: Run
-    comparisons: list[Comparison]
-
-
-@dataclass(slots=True)
-class Agreement:
-    """The rubric's grade of a labelled case, beside the label."""
-
-    # None where the label gives bands for too few criteria to imply a pass or a fail.
-    gold_pass: bool | None
-    judged: CaseDecision
-    gold_bands: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -101,10 +26,23 @@ class Fault:
     culprit: Culprit
     message: str
     traceback: str = ""
+    # "outage" where a service was out of reach, and "no_answer" where the agent gave none.
+    kind: Literal["outage", "no_answer", "other"] = "other"
+
+    @classmethod
+    def of(cls, culprit: Culprit, error: Exception) -> "Fault":
+        return cls(culprit, str(error), kind="outage" if isinstance(error, Outage) else "other")
 
 
 @dataclass(slots=True)
 class Verdict:
+    """How one trial was graded.
+
+    Example:
+        def test_support(verdict):
+            assert verdict.criteria["privacy"].score == 1
+    """
+
     decision: CaseDecision
     summary: str = ""
     hard: bool = False
@@ -116,6 +54,10 @@ class Verdict:
     pair: PairResult | None = None
     agreement: Agreement | None = None
     error: Fault | None = None
+    # How the run was come by. None in a record of format 1.
+    origin: Origin | None = None
+    # A digest of the state of the code that made the run, where that is known.
+    code: str | None = None
 
     @property
     def passed(self) -> bool:

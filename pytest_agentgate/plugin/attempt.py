@@ -13,7 +13,8 @@ from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.engine.job import Job
 from pytest_agentgate.grading.rule_results import note_failure
 from pytest_agentgate.grading.scoring import fail_hard
-from pytest_agentgate.model.verdict import Culprit, Fault, RuleResult, Verdict
+from pytest_agentgate.model.rule_result import RuleResult
+from pytest_agentgate.model.verdict import Culprit, Fault, Verdict
 from pytest_agentgate.plugin import compat
 from pytest_agentgate.plugin.collection import GATED
 from pytest_agentgate.plugin.lookahead import LookAhead

@@ -10,9 +10,10 @@ from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.judge.evidence import comparable
+from pytest_agentgate.model.grades import CriterionResult, Quote, RubricResult
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import CriterionResult, Quote, RubricResult, Verdict
+from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.report.failure import quote_place
 from pytest_agentgate.report.highlight import locate, pieces
 from pytest_agentgate.report.stored import StoredRun

@@ -6,9 +6,11 @@ from textwrap import indent
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import clip, printable
+from pytest_agentgate.model.grades import PairResult, Quote, RubricResult
 from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.verdict import PairResult, Quote, RubricResult, RuleResult, Verdict
+from pytest_agentgate.model.verdict import Verdict
 
 _WIDTH = 400
 

@@ -5,8 +5,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from pytest_agentgate.model.grades import CriterionResult, RubricResult
 from pytest_agentgate.model.record import CaseRecord
-from pytest_agentgate.model.verdict import CriterionResult, Fault, RubricResult, Verdict
+from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.model.vocabulary import LAYERS, Cause, Layer
 
 _OUTAGE = re.compile(

@@ -8,11 +8,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pytest_agentgate.common.text import clip
+from pytest_agentgate.model.grades import Agreement, Comparison
 from pytest_agentgate.model.judge_records import JudgeInfo
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.record import CaseRecord, Excuse
 from pytest_agentgate.model.usage import Usage
-from pytest_agentgate.model.verdict import Agreement, Comparison, Verdict
+from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision, Kind, Split
 from pytest_agentgate.results.blame import Blame, blame
 

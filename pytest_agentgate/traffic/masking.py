@@ -45,7 +45,8 @@ class Masker:
             masked: dict[str, Any] = {}
             for key, item in value.items():
                 name = self.text(key)
-                name += f" {len(masked)}" * (name in masked)
+                if name in masked:
+                    name += f" {len(masked)}"
                 is_personal = item and _PERSONAL_FIELD.fullmatch(name_key(key))
                 masked[name] = "[masked]" if is_personal else self.value(item)
             return masked

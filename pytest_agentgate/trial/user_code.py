@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from pytest_agentgate.common.concurrency import BackgroundLoop, DaemonExecutor
-from pytest_agentgate.common.errors import CallError
+from pytest_agentgate.common.errors import CallError, Outage
 from pytest_agentgate.trial.raised import Raised, call_here
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Deadline:
         try:
             await timer.__aexit__(*error)
         except TimeoutError:
-            raise CallError(
+            raise Outage(
                 f"no answer within {self._seconds:g} s; `agent_timeout` sets this deadline"
             ) from None
 

@@ -36,9 +36,7 @@ def test_traces_give_an_ordinary_record(project, evaluate, results, traces, monk
     assert "grading" in ran.err
 
 
-@pytest.mark.parametrize("large", [0, 10**9])
-def test_it_agrees_with_pytest_on_real_trials(project, evaluate, shared_data, monkeypatch, large):
-    monkeypatch.setattr(evaluation, "_LARGE_DATASET", large)
+def test_it_agrees_with_pytest_on_real_trials(project, evaluate, shared_data):
     dataset = {
         "source": str(shared_data / "tau-bench/gpt-4o-airline.json"),
         "recorded": True,

@@ -83,9 +83,9 @@ def test_a_run_with_no_case_has_a_report(project):
 
 
 def test_the_plugin_loads_no_report_until_one_is_wanted(pytester):
-    code = "import sys, pytest_agentgate.plugin.reports; print(*sys.modules)"
+    code = "import sys, pytest_agentgate.plugin.summary; print(*sys.modules)"
     loaded = pytester.run(sys.executable, "-c", code).stdout.str().split()
-    assert "pytest_agentgate.plugin.reports" in loaded
+    assert "pytest_agentgate.plugin.summary" in loaded
     assert not {"jinja2", "pytest_agentgate.report.stored"} & set(loaded)
 
 

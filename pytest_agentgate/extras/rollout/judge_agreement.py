@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pytest_agentgate.calibration.figures import wilson
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.extras.rollout.experiment import CONTROL, TREATMENT
+from pytest_agentgate.judge_quality.figures import wilson
 from pytest_agentgate.model.rollout import Interval
 from pytest_agentgate.model.run_files import CASES
 from pytest_agentgate.store.run_folder import read_cases
