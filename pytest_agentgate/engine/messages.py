@@ -30,6 +30,17 @@ class Assignment:
     kept: list[CaseRecord] = field(default_factory=list)
 
 
+@dataclass(frozen=True, slots=True)
+class FreshTrials:
+    """A request to run one case again, after the first pass over all cases."""
+
+    suite: str
+    case: str
+    # The number of the first of them, so that no two trials of a case share one.
+    first: int
+    count: int
+
+
 @dataclass(slots=True)
 class CaseResult:
     suite: str

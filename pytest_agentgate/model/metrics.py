@@ -21,6 +21,8 @@ class Metrics:
     error_rate: float | None = None
     pass_hat_k: dict[str, float] | None = None
     pass_at_k: dict[str, float] | None = None
+    # The pass rate, corrected for the judge's errors by the labels on a random sample.
+    corrected_pass_rate: Estimate | None = None
     judge_accuracy: float | None = None
     position_consistency: float | None = None
     win_rate: float | None = None

@@ -24,6 +24,20 @@ class ToolCall:
     # The arguments as the agent wrote them, kept only where they are not a JSON object.
     invalid_args: str | None = None
     step: int | None = None
+    # False for a call that the model asked for, and whose result was never seen.
+    executed: bool = True
+
+
+@dataclass(slots=True)
+class ModelCall:
+    """One of the agent's own calls to a model. What is not known is None."""
+
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    latency: float | None = None
+    # Whether a stored reply answered it.
+    reused: bool = False
 
 
 @dataclass(slots=True)
@@ -74,22 +88,35 @@ class Run:
     model: str | None
     # Why the agent broke off, where a trace says that it did.
     error: str | None = None
+    # Whether a tool call would have shown. If not, an empty `tool_calls` proves nothing.
+    sees_tools: bool = False
+    # What bore the marks of a call or an answer and could not be read, each with its remedy.
+    unread: list[str] = field(default_factory=list)
+    # The names of the tools that the agent was offered.
+    offered_tools: list[str] = field(default_factory=list)
+    model_calls: list[ModelCall] = field(default_factory=list)
+    cost: float | None = None
 
     def __init__(
         self,
         output: Any = None,
         steps: Iterable[Step] = (),
         *,
-        tool_calls: Iterable[ToolCall | dict[str, Any]] = (),
+        tool_calls: Iterable[ToolCall | dict[str, Any]] | None = None,
         input: Any = None,
         latency: float | None = None,
         tokens: int | None = None,
         model: str | None = None,
         error: str | None = None,
+        sees_tools: bool | None = None,
+        unread: Iterable[str] = (),
+        offered_tools: Iterable[str] = (),
+        model_calls: Iterable[ModelCall] = (),
+        cost: float | None = None,
     ) -> None:
         self.output = output
         self.steps = list(steps)
-        for call in tool_calls:
+        for call in tool_calls or ():
             self.steps.append(
                 Step("tool", call=ToolCall(**call) if isinstance(call, dict) else call)
             )
@@ -98,6 +125,11 @@ class Run:
         self.tokens = tokens
         self.model = model
         self.error = error
+        if sees_tools is None:
+            sees_tools = tool_calls is not None or bool(self.steps)
+        self.sees_tools = sees_tools or bool(self.tool_calls)
+        self.unread, self.offered_tools = list(unread), list(offered_tools)
+        self.model_calls, self.cost = list(model_calls), cost
         if (text := self.text) and self.output_step is None:
             self.steps.append(Step("assistant", text))
         for number, step in enumerate(self.steps, 1):
