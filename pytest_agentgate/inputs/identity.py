@@ -14,6 +14,8 @@ from pytest_agentgate.inputs.values import Numeral
 _WORD = re.compile(r"[^\W_]+")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+| id='\d+'")
 _SLUG = 32
+# How an id that was made from an input ends: a digest, and a count if the row repeats.
+_MADE_ID = re.compile(r".-[0-9a-f]{8}(-[0-9]+)?$")
 
 
 def canonical(value: Any) -> str:
@@ -79,3 +81,12 @@ def slug(value: Any) -> str:
     if len(words) > _SLUG:
         words = words[: _SLUG + 1].rpartition("-")[0] or words[:_SLUG]
     return words or "case"
+
+
+def id_without_words(case_id: str) -> str:
+    """The id as a committed file may hold it: one made from an input becomes a digest of itself.
+
+    It depends on the id alone and changes nothing a second time, so it can be applied to the
+    ids of a file that was stored with their words.
+    """
+    return f"#{fingerprint(case_id)}" if _MADE_ID.search(case_id) else case_id
