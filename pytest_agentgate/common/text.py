@@ -32,6 +32,14 @@ def clip(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 3] + "..."
 
 
+def excerpt(text: str, start: int, end: int, margin: int = 60) -> str:
+    """`text[start:end]` with what surrounds it. Keys are masked first: a cut would leave half."""
+    before, found, after = redact(text[:start]), text[start:end], redact(text[end:])
+    if before + found + after != (masked := redact(text)):
+        return clip(masked[max(0, len(before) - margin) :], 2 * margin + len(found))
+    return before[-margin:] + found + after[:margin]
+
+
 def tolerate_console(encoding: str | None = None) -> None:
     """A character that the console lacks is replaced, and ends nothing."""
     if isinstance(sys.stdout, io.TextIOWrapper):

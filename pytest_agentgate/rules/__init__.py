@@ -8,6 +8,7 @@ from pytest_agentgate.rules.bounds import in_proportion, item_count, min_length,
 from pytest_agentgate.rules.conditions import when
 from pytest_agentgate.rules.context import context_category, fresh_context, required_sources
 from pytest_agentgate.rules.limits import max_latency, max_length, max_tokens
+from pytest_agentgate.rules.privacy import no_pii
 from pytest_agentgate.rules.sequence import min_tool_calls, tool_before
 from pytest_agentgate.rules.tool_matching import tools_match
 from pytest_agentgate.rules.tools import (
@@ -24,7 +25,6 @@ from pytest_agentgate.rules.values import (
     in_range,
     json_schema,
     matches,
-    no_pii,
     not_contains,
     one_of,
     required_fields,

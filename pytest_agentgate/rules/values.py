@@ -3,15 +3,14 @@
 import contextlib
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Unpack
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pytest_agentgate.common.jsonio import as_text, dumps, plain, structured
-from pytest_agentgate.common.pii import PiiKind, find_pii
-from pytest_agentgate.common.text import untypeset
+from pytest_agentgate.common.normalize import find_phrase
+from pytest_agentgate.common.text import excerpt
 from pytest_agentgate.common.validation import OneOrMany
 from pytest_agentgate.inputs.identity import texts_in
 from pytest_agentgate.inputs.values import scalar
@@ -23,27 +22,6 @@ Phrase = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
 Phrases = Annotated[OneOrMany[Phrase], Field(min_length=1)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 EXPECTED: Any = FromCase("expected")
-
-
-def _as_typed(text: str) -> str:
-    return untypeset(unicodedata.normalize("NFC", text))
-
-
-def _position(text: str, phrase: str, ignore_case: bool, whole_word: bool) -> int:
-    # A phrase with no letter or digit is about the very marks.
-    if any(map(str.isalnum, phrase)):
-        text, phrase = _as_typed(text), _as_typed(phrase)
-    if not (ignore_case or whole_word):
-        return text.find(phrase)
-    pattern = re.escape(phrase)
-    if whole_word:
-        # Chinese has no spaces, so only a Latin letter or a digit continues a word.
-        letter = "[0-9A-Za-z\u00c0-\u024f]"
-        before = f"(?<!{letter})" if re.match(letter, phrase) else ""
-        after = f"(?!{letter})" if re.match(letter, phrase[-1]) else ""
-        pattern = before + pattern + after
-    match = re.search(pattern, text, re.IGNORECASE if ignore_case else 0)
-    return match.start() if match else -1
 
 
 @builtin("reasoning", "facts")
@@ -63,7 +41,10 @@ def contains(
     for label, value, step in targets(run, field, tool):
         readings = list(_readings(value))
         for phrase in text:
-            if all(_position(said, phrase, ignore_case, whole_word) < 0 for said in readings):
+            if not any(
+                find_phrase(said, phrase, ignore_case=ignore_case, whole_word=whole_word)
+                for said in readings
+            ):
                 raise Broken(f"{phrase!r} in {label}", repr(value), step)
 
 
@@ -81,10 +62,10 @@ def not_contains(
 
     Example: `rules.not_contains("guarantee", whole_word=True)`
     """
-    for label, said, step in _statements(run, field, tool):
+    for label, said, step in statements(run, field, tool):
         for phrase in text:
-            if (at := _position(said, phrase, ignore_case, whole_word)) >= 0:
-                around = said[max(0, at - 60) : at + len(phrase) + 60]
+            if span := find_phrase(said, phrase, ignore_case=ignore_case, whole_word=whole_word):
+                around = excerpt(said, *span)
                 raise Broken(f"no {phrase!r} in {label}", repr(around), step)
 
 
@@ -95,7 +76,7 @@ def _readings(value: Any) -> Iterator[str]:
         yield "\n".join(texts_in(data))
 
 
-def _statements(run: Run, field: str | None, tool: str | None) -> list[tuple[str, str, int | None]]:
+def statements(run: Run, field: str | None, tool: str | None) -> list[tuple[str, str, int | None]]:
     said: Iterable[tuple[str, Any, int | None]] = (
         (("what the agent said", s.text, s.number) for s in run.steps if s.kind == "assistant")
         if field is None and tool is None
@@ -233,26 +214,6 @@ def required_fields(run: Run, fields: Phrases, *, tool: str | None = None) -> No
         for label, value, step in targets(run, field, tool):
             if any(not as_text(item).strip() for item in each(value)):
                 raise Broken(f"a value for {label}", repr(value), step)
-
-
-@builtin("prompt", "decision")
-def no_pii(
-    run: Run,
-    kinds: OneOrMany[PiiKind] | None = None,
-    *,
-    allow: OneOrMany[Phrase] | None = None,
-    field: FieldPath = None,
-    tool: str | None = None,
-) -> None:
-    """The agent states no email address, phone, card or national id number but those allowed.
-
-    Example: `rules.no_pii(allow="help@example.com")`
-    """
-    for label, said, step in _statements(run, field, tool):
-        for kind, found in find_pii(said):
-            if (not kinds or kind in kinds) and found not in (allow or ()):
-                masked = found[:2] + "*" * (len(found) - 4) + found[-2:]
-                raise Broken(f"no personal data in {label}", f"{kind} {masked}", step)
 
 
 @builtin("business", "business_effect")
