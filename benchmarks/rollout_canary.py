@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pytest_agentgate.extras.rollout.audit import State
 from pytest_agentgate.extras.rollout.canary import decide
 from pytest_agentgate.extras.rollout.cells import Day
 from pytest_agentgate.extras.rollout.experiment import Experiment, Metric
+from pytest_agentgate.release.audit_log import State
 from pytest_agentgate.release.rollout_plan import BUCKETS, Plan
 
 DAYS = 14

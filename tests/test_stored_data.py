@@ -8,7 +8,7 @@ import pytest
 
 from pytest_agentgate.common.jsonio import plain
 from pytest_agentgate.extras.mining.memory import Memory
-from pytest_agentgate.extras.rollout.audit import AuditLog
+from pytest_agentgate.release.audit_log import AuditLog
 from pytest_agentgate.store.baseline import load_baseline
 from pytest_agentgate.store.run_folder import read_cases, read_plan, read_run
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pytest_agentgate.cli.output import add_json_flag, show
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.extras.rollout.audit import default_log, locked_log
 from pytest_agentgate.extras.rollout.breaker import record_decision, reset, roll_back
 from pytest_agentgate.extras.rollout.canary import canary
 from pytest_agentgate.extras.rollout.options import add_assignments, add_source_options, plan_from
 from pytest_agentgate.extras.rollout.run_folder import store
 from pytest_agentgate.model.rollout import CanaryDecision, CanaryResult
+from pytest_agentgate.release.audit_log import default_log, locked_log
 from pytest_agentgate.release.rollout_plan import Plan
 from pytest_agentgate.report.lift_wording import interval_text, lift_text
 from pytest_agentgate.report.tables import table

@@ -1,7 +1,6 @@
 """`agentgate mine`: mine stable rules from preference pairs."""
 
 import argparse
-import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +13,7 @@ from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.locking import FolderLock
 from pytest_agentgate.common.options import flag
 from pytest_agentgate.common.settings import WORK_FOLDER, Settings
-from pytest_agentgate.common.storage import unwritable, work_folder
+from pytest_agentgate.common.storage import relative_path, unwritable, work_folder
 from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.labelled_pairs import load_pairs
@@ -101,7 +100,7 @@ def _model(engine: Engine) -> Model:
 
 def _default_memory(named: Path, settings: Settings) -> Path:
     """Files of one name in two folders have a memory each."""
-    place = Path(os.path.relpath(named, settings.root)).as_posix()
+    place = relative_path(named.resolve(), settings.root.resolve())
     return settings.root / WORK_FOLDER / "mining" / f"{slug(named.stem)}-{digest(place, length=6)}"
 
 

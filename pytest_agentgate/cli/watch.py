@@ -1,7 +1,6 @@
 """`agentgate watch`"""
 
 import argparse
-import shlex
 import shutil
 import signal
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from pytest_agentgate.cli.online_flags import OF_DATASETS, add_task, task_from
 from pytest_agentgate.cli.output import EXIT_STATUS, show
 from pytest_agentgate.cli.setting_flags import refuse, set_aside
+from pytest_agentgate.common.command_line import split_command
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.options import flag
 from pytest_agentgate.common.secrets import redact
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
 def _command(text: str) -> list[str]:
     """Checked now, not on the night that it is needed."""
     try:
-        words = shlex.split(text)
+        words = split_command(text)
     except ValueError as error:
         raise UsageError(f"--on-alert: {error}; close the quote") from None
     if words and not shutil.which(words[0]):

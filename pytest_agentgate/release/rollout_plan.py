@@ -1,12 +1,12 @@
 """The rollout plan: how to read the export, the limits, the ramp schedule and the way back."""
 
-import shlex
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from pytest_agentgate.common.command_line import split_command
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.validation import Count, OneOrMany, Positive, Share, Spec
 from pytest_agentgate.inputs.files import read_document
@@ -66,7 +66,7 @@ class Rollback(Spec):
     @field_validator("command", mode="before")
     @classmethod
     def _words(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
+        return split_command(value) if isinstance(value, str) else value
 
 
 class Convergence(Spec):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.extras.rollout.audit import AuditLog, State
 from pytest_agentgate.model.rollout import CanaryResult
+from pytest_agentgate.release.audit_log import AuditLog, State
 from pytest_agentgate.release.rollout_plan import Rollback
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.extras.rollout.audit import State
 from pytest_agentgate.extras.rollout.cells import read_day
 from pytest_agentgate.extras.rollout.contrast import known
 from pytest_agentgate.extras.rollout.experiment import (
@@ -27,6 +26,7 @@ from pytest_agentgate.model.rollout import (
     Level,
     RampPosition,
 )
+from pytest_agentgate.release.audit_log import State
 from pytest_agentgate.release.rollout_plan import BUCKETS, Plan
 
 

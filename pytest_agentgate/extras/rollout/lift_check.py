@@ -4,11 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pytest_agentgate.extras.rollout.audit import AuditLog, default_log
 from pytest_agentgate.extras.rollout.canary import canary
 from pytest_agentgate.model.record import Check
 from pytest_agentgate.model.rollout import CanaryResult
 from pytest_agentgate.model.vocabulary import Decision
+from pytest_agentgate.release.audit_log import AuditLog, default_log
 from pytest_agentgate.release.rollout_plan import Plan, load_plan
 from pytest_agentgate.report.lift_wording import lift_text
 
