@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from pytest_agentgate.common import clock
+
 T = TypeVar("T")
 # Seconds. On Windows a longer wait does not see Ctrl-C.
 LONGEST_WAIT = 0.5
@@ -31,6 +33,15 @@ class DaemonExecutor(ThreadPoolExecutor):
         return future
 
 
+def new_loop() -> asyncio.AbstractEventLoop:
+    """Its timers go on when a test freezes the clock."""
+    loop = asyncio.new_event_loop()
+    # Another loop, such as uvloop's, has a clock of its own.
+    if isinstance(loop, asyncio.BaseEventLoop):
+        loop.time = clock.monotonic  # type: ignore[method-assign]
+    return loop
+
+
 class BackgroundLoop:
     """An event loop on a daemon thread, started on first use."""
 
@@ -44,7 +55,7 @@ class BackgroundLoop:
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         if self._loop is None:
-            self._loop = asyncio.new_event_loop()
+            self._loop = new_loop()
             self._loop.set_default_executor(DaemonExecutor())
             threading.Thread(target=_serve, args=[self._loop], name=self._name, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(work, self._loop)

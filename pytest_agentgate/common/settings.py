@@ -56,6 +56,8 @@ class Settings(Spec):
     agent_concurrency: Count | None = None
     judge_concurrency: Count | None = None
     agent_timeout: Positive = 300
+    # Per-test fixtures that change nothing an agent could see, and so let cases overlap.
+    inert_fixtures: Words = Field(default_factory=list)
 
     judge_model: str | None = None
     judge_base_url: str | None = None
@@ -82,6 +84,10 @@ class Settings(Spec):
     pool_baseline: bool = False
     max_drop: Share | None = None
     early_stop: bool = False
+    no_confirm: bool = False
+    confirm_budget: Amount | None = None
+    accepted: Path = Path("accepted.yaml")
+    may_skip: Words = Field(default_factory=list)
 
     no_cache: bool = False
     cache_dir: Path = WORK_FOLDER / "cache"
@@ -90,6 +96,8 @@ class Settings(Spec):
     record: Path | None = None
     replay: Path | None = None
     regrade: Path | None = None
+    reuse: Path | None = None
+    offline: bool = False
     resume: bool = False
 
     max_calls: Whole | None = None
@@ -137,6 +145,7 @@ class Settings(Spec):
         needs = {
             "early_stop": "baseline",
             "pool_baseline": "save_baseline",
+            "offline": "reuse",
             "cache_agent": "agent_version",
         }
         for setting, needed in needs.items():
