@@ -28,6 +28,14 @@ def changed_files(root: Path, ref: str) -> list[str]:
     return sorted({Path(path).as_posix() for path in paths})
 
 
+def working_files(root: Path) -> tuple[dict[str, str | None], list[str]]:
+    """The hash of each tracked file under `root`, or None if it was edited; and the other files."""
+    entries = (line.split("\t", 1) for line in _git(root, "ls-files", "--stage", "-z"))
+    hashes: dict[str, str | None] = {name: head.split()[1] for head, name in entries}
+    hashes |= dict.fromkeys(_git(root, "ls-files", "--modified", "-z"))
+    return hashes, _git(root, "ls-files", "--others", "--exclude-standard", "-z")
+
+
 def tracked_files(root: Path, *patterns: str) -> list[str]:
     return _git(root, "ls-files", "-z", "--", *patterns)
 

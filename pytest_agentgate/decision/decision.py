@@ -220,6 +220,8 @@ def _suite_record(suite: SuiteResults, settings: Settings) -> SuiteRecord:
         dimensions=means["dimension"],
         kinds=dict(Counter(case.kind for case in cases)),
         unstable=[case.id for case in cases if 0 < case.passes < len(case.trials)],
+        applied=suite.applied,
+        never_applied=suite.never_applied,
         judge=suite.judge,
         judge_report=judge_report(cases, mode) if cases and not mode.scores_agent else None,
         qualifications=qualification.statuses(suite, settings) if cases else [],

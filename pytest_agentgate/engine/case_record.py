@@ -30,6 +30,8 @@ def case_record(
     summary = deciding.summary
     if len(trials) > 1:
         summary = f"{sum(t.passed for t in trials)} of {len(trials)} trials passed; {summary}"
+    if any(rule.is_hard_failure for rule in deciding.rules) and any(t.passed for t in trials):
+        summary += "; if a good agent may sometimes break this rule, move it to soft_gate"
     if not deciding.hard and (earlier := [t for tried in attempts for t in tried if t.hard]):
         deciding = earlier[0]
         summary = f"an earlier attempt failed, and a rerun does not clear that: {deciding.summary}"
@@ -41,6 +43,7 @@ def case_record(
         decision=deciding.decision,
         summary=summary,
         hard=deciding.hard,
+        xfail=case.xfail,
         final_score=0.0 if deciding.hard else _mean([t.final_score for t in trials], scored),
         raw_weighted_score=_mean([t.raw_weighted_score for t in trials], scored),
         rubric_version=", ".join([x.rubric.version for x in suite.rubrics]) or None,
@@ -61,7 +64,9 @@ def case_record(
     )
     if record.final_score != 1:
         record.fields = _own_fields(case) or None
-    record.excuse = suite.thresholds.excuse(record, in_baseline=in_baseline, xfail=bool(case.xfail))
+    record.excuse = suite.thresholds.excuse(record, in_baseline=in_baseline)
+    if record.hard and record.xfail and not record.excuse:
+        record.summary += "; xfail excuses a hard failure only if its reason names the rule"
     return record
 
 
@@ -84,7 +89,8 @@ def _deciding(trials: list[Verdict], min_passes: int) -> Verdict:
         [trial for trial in trials if trial.decision == decision]
         for decision in ("pass", "needs_review", "fail", "error")
     )
-    if decisive := [trial for trial in failed if trial.hard] or errors:
+    unknown = [trial for trial in doubtful if any(r.is_hard_unknown for r in trial.rules)]
+    if decisive := [trial for trial in failed if trial.hard] or unknown or errors:
         return decisive[0]
     if len(passed) >= min_passes:
         return passed[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.extras import import_extra
@@ -12,7 +13,7 @@ from pytest_agentgate.common.storage import unwritable, work_folder, write_json
 from pytest_agentgate.decision.decision import decide, settle
 from pytest_agentgate.decision.diagnosis import routes
 from pytest_agentgate.decision.early_stop import EarlyStop
-from pytest_agentgate.engine.messages import Assignment, CaseResult
+from pytest_agentgate.engine.messages import Assignment, CaseResult, FreshTrials
 from pytest_agentgate.judge_quality.label_files import write_label_files
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.plan import RunPlan, SuitePlan
@@ -120,14 +121,28 @@ class RunLog:
                 self.add(case, line)
             except UsageError as error:
                 stop = str(error)
-            if self._recording and result.recording:
-                self._recording.entries |= result.recording
-                if case.judge:
-                    self._recording.judge_model = case.judge.model
+            self.keep_recording(result.recording, case.judge.model if case.judge else None)
             self._hooks.case_finished(case)
         elif not stop:
             self.events.absorb(RunEvents(skipped={result.suite: 1}))
         self.events.stopped = self.events.stopped or stop
+
+    def keep_recording(self, entries: dict[str, Any], judge_model: str | None) -> None:
+        if self._recording and entries:
+            self._recording.entries |= entries
+            self._recording.judge_model = judge_model or self._recording.judge_model
+            if self.plan.code:
+                self._recording.code |= dict.fromkeys(entries, self.plan.code)
+
+    def next_trials(self) -> list[FreshTrials]:
+        """The next round of confirmation. There is none once the comparison is clear."""
+        return []
+
+    def take_fresh(self, result: CaseResult) -> None:
+        """Take a case whose record holds only the trials that `next_trials` asked for."""
+        if result.case:
+            self.suites[result.suite].usage.add(result.case.usage)
+        self.events.stopped = self.events.stopped or result.stop
 
     def add(self, case: CaseRecord, line: str | None = None) -> None:
         assert self._log
@@ -208,9 +223,9 @@ class RunLog:
     def _save_recording(self, record: RunRecord) -> None:
         if self._recording and self.settings.record:
             if record.partial and self.settings.record.exists():
-                self._recording.entries = (
-                    load_recording(self.settings.record).entries | self._recording.entries
-                )
+                earlier = load_recording(self.settings.record)
+                self._recording.entries = earlier.entries | self._recording.entries
+                self._recording.code = earlier.code | self._recording.code
             self._recording.save(self.settings.record)
 
     def _admit(self, record: RunRecord) -> None:

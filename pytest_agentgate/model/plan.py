@@ -26,6 +26,7 @@ class RuleInfo:
     layer: str
     dimension: str
     fingerprint: str
+    soft: bool = False
 
 
 @dataclass(slots=True)
@@ -76,6 +77,8 @@ class RunPlan:
     shard: tuple[int, int] | None = None
     commit: str | None = None
     dirty: bool | None = None
+    # A digest of the state of the code. None in a plan of format 1.
+    code: str | None = None
     model: str | None = None
     agent_version: str | None = None
     prompt_version: str | None = None

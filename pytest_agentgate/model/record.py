@@ -31,6 +31,8 @@ class CaseRecord:
     hard: bool = False
     # Why a case that did not pass does not decide the run by itself.
     excuse: Excuse | None = None
+    # Why the case is expected to fail.
+    xfail: str | None = None
     final_score: float | None = None
     raw_weighted_score: float | None = None
     rubric_version: str | None = None
@@ -53,6 +55,8 @@ class CaseRecord:
     trials: list[Verdict] = field(default_factory=list)
     # The trials of each earlier attempt, under `--reruns`.
     attempts: list[list[Verdict]] = field(default_factory=list)
+    # The trials that confirmation added. No rate or score counts them, but `usage` does.
+    fresh: list[Verdict] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -89,6 +93,10 @@ class SuiteRecord:
     dimensions: dict[str, float] = field(default_factory=dict)
     kinds: dict[str, int] = field(default_factory=dict)
     unstable: list[str] = field(default_factory=list)
+    # In how many cases each rule had something to check, by its name.
+    applied: dict[str, int] = field(default_factory=dict)
+    # The rules that held in every case only because they had nothing to check.
+    never_applied: list[str] = field(default_factory=list)
     judge: JudgeInfo | None = None
     judge_report: JudgeReport | None = None
     qualifications: list[QualificationStatus] = field(default_factory=list)
@@ -104,6 +112,10 @@ class RunEvents:
     regression_certain_after: int | None = None
     # How many selected cases were skipped as they ran, by suite.
     skipped: dict[str, int] = field(default_factory=dict)
+    # The files with suites that skipped themselves at collection.
+    skipped_files: list[str] = field(default_factory=list)
+    # The paths and node ids under which every suite was collected. They start at the root, ".".
+    searched: list[str] = field(default_factory=list)
     # Such as an ordinary test that failed.
     findings: list[Finding] = field(default_factory=list)
     partial_reasons: list[str] = field(default_factory=list)
@@ -115,6 +127,8 @@ class RunEvents:
         self.stopped = self.stopped or other.stopped
         for suite, count in other.skipped.items():
             self.skipped[suite] = self.skipped.get(suite, 0) + count
+        self.skipped_files += [x for x in other.skipped_files if x not in self.skipped_files]
+        self.searched += [x for x in other.searched if x not in self.searched]
         self.findings += [finding for finding in other.findings if finding not in self.findings]
         self.partial_reasons += other.partial_reasons
         self.notes += other.notes

@@ -14,8 +14,8 @@ from pytest_agentgate.model.run_files import (
     CASES,
 )
 from pytest_agentgate.model.vocabulary import Decision
-from pytest_agentgate.release.points import POINTS, Lacking, Status
-from pytest_agentgate.release.sources import Evidence, SignoffFile, file_hash
+from pytest_agentgate.release.points import POINTS
+from pytest_agentgate.release.sources import Evidence, Lacking, SignoffFile, Status, file_hash
 from pytest_agentgate.results.outcome import SuiteResults
 
 _AGAINST: dict[Status, Decision] = {"missing": "needs_review", "failed": "block"}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date
-from typing import Literal
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.git import git_state, tracked_files
@@ -16,12 +15,17 @@ from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.judge_records import QualificationStatus
 from pytest_agentgate.model.vocabulary import CAUSES, Kind
 from pytest_agentgate.release.rollout_plan import BUCKETS, Plan, load_plan
-from pytest_agentgate.release.sources import Evidence, Frozen, Hazard, Signoff, hashes_now
+from pytest_agentgate.release.sources import (
+    Evidence,
+    Found,
+    Frozen,
+    Hazard,
+    Lacking,
+    Signoff,
+    hashes_now,
+)
 from pytest_agentgate.store.run_folder import read_cases
 from pytest_agentgate.suite.sources import declares_suites
-
-Status = Literal["met", "signed", "waived", "not_applicable", "missing", "failed"]
-Found = tuple[Status, str]
 
 _GUARDS: dict[Hazard, tuple[str, ...]] = {
     "schema": ("json_schema", "required_fields", "matches"),
@@ -31,15 +35,6 @@ _GUARDS: dict[Hazard, tuple[str, ...]] = {
 }
 _RISK_SETS: tuple[Kind, ...] = ("bad_case", "adversarial", "red_team", "safety")
 _TABLE = "[tool.agentgate.release]"
-
-
-class Lacking(Exception):
-    """`failed` means that the evidence speaks against a release, not that there is none."""
-
-    def __init__(self, message: str, *, failed: bool = False, waivable: bool = True) -> None:
-        super().__init__(message)
-        self.status: Status = "failed" if failed else "missing"
-        self.waivable = waivable
 
 
 def frozen_prompts(evidence: Evidence) -> Found:

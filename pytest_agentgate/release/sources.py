@@ -20,6 +20,17 @@ from pytest_agentgate.results.outcome import SuiteResults
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Hazard = Literal["schema", "parameters", "budget", "permissions"]
+Status = Literal["met", "signed", "waived", "not_applicable", "missing", "failed"]
+Found = tuple[Status, str]
+
+
+class Lacking(Exception):
+    """`failed` means that the evidence speaks against a release, not that there is none."""
+
+    def __init__(self, message: str, *, failed: bool = False, waivable: bool = True) -> None:
+        super().__init__(message)
+        self.status: Status = "failed" if failed else "missing"
+        self.waivable = waivable
 
 
 class ReleaseSettings(Spec):

@@ -97,6 +97,8 @@ def _suite_details(suite: SuiteRecord) -> list[str]:
             lines.append("  ".join(f"pass{sign}{k} {rate:.3f}" for k, rate in rates.items()))
     if suite.unstable:
         lines.append(f"unstable: {listed(suite.unstable, 10)}")
+    if suite.never_applied:
+        lines.append(f"never applied to any case: {listed(suite.never_applied, 10)}")
     if suite.plan.mode == "scoring" and any(score < 1 for score in suite.layers.values()):
         for title, means in (("layer", suite.layers), ("dimension", suite.dimensions)):
             lines.append(

@@ -1,7 +1,7 @@
 """What the decision needs of a case: small enough to keep for every case of a large run."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
 from statistics import fmean
@@ -19,6 +19,7 @@ from pytest_agentgate.results.blame import Blame, blame
 
 # Scores by ("layer" | "dimension" | "criterion", name).
 Parts = dict[tuple[str, str], float]
+_NO_USAGE = Usage()
 
 
 class Pair(NamedTuple):
@@ -52,8 +53,12 @@ class Outcome:
     content: str = ""
     # The band that the judge gave each criterion, kept only beside gold labels.
     bands: dict[str, int] | None = None
-    # Kept only for a case that did not pass, which a rerun may replace.
+    # Kept where anything was paid for, since a later result of the case may replace this one.
     usage: Usage | None = None
+    # The rules that checked some trial, and those that had nothing to check in one.
+    applied: frozenset[str] = frozenset()
+    idle: frozenset[str] = frozenset()
+    # Kept only for a case that did not pass.
     blame: Blame | None = None
     nodeid: str | None = None
 
@@ -83,7 +88,10 @@ class Outcome:
             case.split,
             case.content,
             {name: c.band for name, c in first.criteria.items()} if first.agreement else None,
-            *(() if case.decision == "pass" else (case.usage, blame(case), case.nodeid)),
+            None if case.usage == _NO_USAGE else case.usage,
+            _shared(frozenset([r.name for t in case.trials for r in t.rules if r.decided])),
+            _shared(frozenset([r.name for t in case.trials for r in t.rules if not r.applied])),
+            *(() if case.decision == "pass" else (blame(case), case.nodeid)),
         )
 
 
@@ -112,19 +120,37 @@ class SuiteResults:
         return len(self.outcomes) >= self.plan.cases
 
     @property
+    def applied(self) -> dict[str, int]:
+        """In how many cases each rule had something to check, by its name."""
+        counts = Counter(name for case in self.outcomes.values() for name in case.applied)
+        return {rule.name: 0 for rule in self.plan.rules} | dict(sorted(counts.items()))
+
+    @property
+    def never_applied(self) -> list[str]:
+        idle = {name for case in self.outcomes.values() for name in case.idle}
+        return sorted(idle.difference(*{case.applied for case in self.outcomes.values()}))
+
+    @property
     def cases(self) -> list[Outcome]:
         """In the order of their ids, so that no figure depends on the order of arrival."""
         return [self.outcomes[name] for name in sorted(self.outcomes)]
 
 
+@lru_cache(maxsize=1024)
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    return names
+
+
 def _trial(verdict: Verdict) -> Trial:
-    marks = [(r.layer, r.dimension, "", float(r.status == "pass")) for r in verdict.rules]
+    applied = [rule for rule in verdict.rules if rule.applied]
+    marks = [(r.layer, r.dimension, "", float(r.status == "pass")) for r in applied]
     marks += [
         (c.layer, c.dimension, sys.intern(f"{rubric.name}.{c.id}"), c.score)
         for rubric in verdict.rubrics
         for c in rubric.criteria
     ]
-    hold = all(rule.status == "pass" for rule in verdict.rules) if verdict.rules else None
+    hard = [rule.status == "pass" for rule in verdict.rules if not rule.soft]
+    hold = all(hard) if hard else None
     trial = _shared_trial(verdict.passed, verdict.earned, hold, tuple(marks))
     if verdict.pair and verdict.run:
         picks = [Comparison(c.round, c.swapped, c.pick) for c in verdict.pair.comparisons]

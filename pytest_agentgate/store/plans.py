@@ -8,6 +8,7 @@ from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now, relative_path
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import FORMAT
+from pytest_agentgate.store.code_state import code_state
 
 
 def new_plan(settings: Settings) -> RunPlan:
@@ -26,6 +27,7 @@ def new_plan(settings: Settings) -> RunPlan:
         shard=settings.shard,
         commit=commit,
         dirty=dirty,
+        code=code_state(settings),
         model=settings.model,
         agent_version=settings.agent_version,
         prompt_version=settings.prompt_version,

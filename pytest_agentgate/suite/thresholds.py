@@ -1,5 +1,6 @@
 """The arguments of the `gate` marker, and what they tolerate."""
 
+import re
 from typing import Annotated
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from pydantic import Field
 from pytest_agentgate.common.validation import Count, Share, Spec
 from pytest_agentgate.model.modes import CALIBRATION, PAIRWISE, SCORING, VERSUS, Mode
 from pytest_agentgate.model.record import CaseRecord, Excuse
+from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 
 # The thresholds that only some kinds of suite measure.
@@ -43,15 +45,18 @@ class Thresholds(Spec):
     require_qualified: bool | None = None
     business_lift: LiftThreshold | None = None
 
-    def excuse(self, case: CaseRecord, *, in_baseline: bool, xfail: bool) -> Excuse | None:
+    def excuse(self, case: CaseRecord, *, in_baseline: bool) -> Excuse | None:
         """Why a case that did not pass leaves the decision to the suite's checks, if it does."""
         if case.decision == "pass" or case.kind in NEVER_TOLERATED:
+            return None
+        if any(rule.is_hard_unknown for trial in case.trials for rule in trial.rules):
             return None
         if case.decision == "error":
             doubted = any(t.decision in ("fail", "needs_review") for t in case.trials)
             tolerated = self.max_error_rate and (not doubted or in_baseline or self._aggregate)
             return "tolerated" if tolerated else None
-        if xfail:
+        trials = [trial for attempt in (case.trials, *case.attempts) for trial in attempt]
+        if case.xfail and all(expects(case.xfail, trial) for trial in trials):
             return "xfail"
         return "tolerated" if not case.hard and (in_baseline or self._aggregate) else None
 
@@ -59,3 +64,21 @@ class Thresholds(Spec):
     def _aggregate(self) -> bool:
         floors = (self.min_pass_rate, self.min_mean_score, self.min_accuracy, self.min_win_rate)
         return any(floor is not None for floor in floors)
+
+
+def expects(xfail: str, trial: Verdict) -> bool:
+    """An xfail covers any soft failure, and a hard one only if its reason names all that broke.
+
+    A rule is named in full, or without its arguments where no other rule has that name.
+    """
+    if not trial.hard:
+        return True
+    words = set(re.findall(r"[\w-]+", xfail)) | set(re.findall(r"\w+", xfail, re.ASCII))
+    bare = [rule.name.partition("(")[0] for rule in trial.rules]
+    named = [
+        (name in words and bare.count(name) == 1) or (name != rule.name and rule.name in xfail)
+        for name, rule in zip(bare, trial.rules, strict=True)
+        if rule.is_hard_failure
+    ]
+    named += [c.id in words for c in trial.criteria.values() if c.critical and c.score < 1]
+    return bool(named) and all(named)
