@@ -70,6 +70,7 @@ def _text(result: CanaryResult) -> str:
     lines += ["", f"lift: {lift_text(result.lift)}"]
     if result.stability_lift:
         lines.append(f"stability's lift: {lift_text(result.stability_lift)}")
+    lines += [f"lift during {event.name}: {lift_text(event.lift)}" for event in result.events]
     levels = [
         f"{name} {level.mean:,.6g} (n={level.units:,})"
         for name, level in result.levels.items()

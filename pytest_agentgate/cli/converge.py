@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 
 from pytest_agentgate.cli.output import add_json_flag, show
+from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.storage import write_json
 from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.extras.rollout.converge import converge
 from pytest_agentgate.extras.rollout.options import add_source_options, plan_from
@@ -22,13 +24,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--min-days", type=int, metavar="N", help="the least days in both buckets (default: 5)")
     add("--min-lift", type=float, metavar="SHARE", help="the lift to meet each day (default: 0)")
     add("--all", action="store_true", help="list every item at every step")
+    add("--out", type=Path, metavar="FILE", help="write the Clean Set to this .json file")
     add("--run", type=Path, metavar="DIR", help="store the result in this run's folder")
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.out and (args.out.suffix != ".json" or args.out.resolve() == args.file.resolve()):
+        raise UsageError(f"--out {args.out}: name a .json file other than the export")
     rules = {key: getattr(args, key) for key in ("volume", "min_volume", "min_days", "min_lift")}
     result = converge(args.file, plan_from(args, converge=rules))
+    if args.out:
+        write_json(args.out, result)
+        result.notes.append(f"`canary` and `pairs` take this Clean Set with --items {args.out}")
     if args.run:
         store(args.run, result)
     show(args, result, "" if args.json else _text(result, everything=args.all))

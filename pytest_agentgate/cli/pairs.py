@@ -43,6 +43,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _text(result: PairsResult, out: Path | None) -> str:
+    if result.distrusted:
+        remedy = "mend the export, or leave the bad days out with --since, --until or --event"
+        reasons = [f"  {reason}" for reason in result.distrusted]
+        return "\n".join(["no pairs: the canary does not trust this export", *reasons, remedy])
     lines = [
         f"{counted(len(result.rows), 'pair')} for {result.objective}, "
         f"from {counted(result.comparisons, 'comparison')}",

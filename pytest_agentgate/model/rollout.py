@@ -46,6 +46,15 @@ class DayResult:
 
 
 @dataclass(slots=True)
+class EventResult:
+    """Days that were set apart, and the lift on them alone."""
+
+    name: str
+    days: list[str]
+    lift: Lift
+
+
+@dataclass(slots=True)
 class CanaryCheck:
     """One guardrail or health check. `ok` is None where the data can't tell."""
 
@@ -91,6 +100,7 @@ class CanaryResult:
     days: list[DayResult] = field(default_factory=list)
     guardrails: list[CanaryCheck] = field(default_factory=list)
     health: list[CanaryCheck] = field(default_factory=list)
+    events: list[EventResult] = field(default_factory=list)
     # Items that fell in every bucket.
     fallen_items: list[str] = field(default_factory=list)
     breaker: Breaker = field(default_factory=Breaker)

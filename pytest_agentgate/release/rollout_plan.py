@@ -4,7 +4,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from pytest_agentgate.common.command_line import split_command
 from pytest_agentgate.common.errors import UsageError, suggestion
@@ -106,6 +106,12 @@ class Plan(Spec):
     summary: Literal["daily", "independent", "cumulative"] | None = None
     design: Literal["split", "paired"] | None = None
     split: dict[Bucket, Positive] = Field(default_factory=dict)
+    # What an item-day with no row means. None has it worked out from the data.
+    absent: Literal["zero", "missing"] | None = None
+    # Days to set apart, by name: one day, or "FIRST..LAST".
+    events: dict[str, Annotated[str, BeforeValidator(str)]] = Field(default_factory=dict)
+    # The Clean Set that `converge` wrote. Only its items are judged.
+    items: Path | None = None
 
     alpha: Annotated[float, Field(ge=1e-6, le=0.2)] = 0.05
     min_days: Count = 3
@@ -164,4 +170,5 @@ class Plan(Spec):
 
 
 def load_plan(path: Path) -> Plan:
-    return Plan.parse(read_document(path), str(path))
+    plan = Plan.parse(read_document(path), str(path))
+    return plan.changed(items=path.parent / plan.items) if plan.items else plan

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.extras.rollout.absence import read_absence
 from pytest_agentgate.extras.rollout.cells import read_day
 from pytest_agentgate.extras.rollout.contrast import known
 from pytest_agentgate.extras.rollout.experiment import (
@@ -16,14 +17,18 @@ from pytest_agentgate.extras.rollout.experiment import (
 )
 from pytest_agentgate.extras.rollout.guardrails import check_guardrails, needed_columns
 from pytest_agentgate.extras.rollout.health import check_health
-from pytest_agentgate.extras.rollout.measure import measure
-from pytest_agentgate.extras.rollout.metric_signal import MetricEvidence, read_metric
+from pytest_agentgate.extras.rollout.measure import design_of, measure
+from pytest_agentgate.extras.rollout.metric_signal import MetricEvidence, Reading, read_metric
+from pytest_agentgate.extras.rollout.scope import event_days, of_clean_set, without_events
+from pytest_agentgate.extras.rollout.second_reading import check_absence, unseen_items
 from pytest_agentgate.model.rollout import (
     FORMAT,
     Breaker,
     CanaryResult,
     DayResult,
+    EventResult,
     Level,
+    Lift,
     RampPosition,
 )
 from pytest_agentgate.release.audit_log import State
@@ -39,7 +44,20 @@ def canary(source: Path, plan: Plan, state: State | None = None) -> CanaryResult
 
 
 def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
-    stage, experiment = _current_stage(period(whole, plan), plan, state)
+    stage, staged = _current_stage(period(whole, plan), plan, state)
+    share = plan.ramp[stage] if plan.ramp else None
+    chosen = of_clean_set(staged, plan, later_days=True)
+    ordinary = without_events(chosen, plan)
+    # With nothing but an event's days, its figures are shown, and decide nothing.
+    exported = ordinary if ordinary.days else chosen
+    unseen = np.zeros(3)
+    if exported.items is not None:
+        design = design_of(exported.values(plan.objective()), plan)
+        plan = plan.model_copy(update={"design": design})
+        if design == "split" and not plan.items:
+            unseen = unseen_items(exported, plan, share)
+    absence = read_absence(exported, plan, paired=plan.design == "paired")
+    experiment = absence.experiment
     measured = measure(experiment, plan)
     evidence = MetricEvidence(measured, plan)
     present = np.flatnonzero(measured.daily.rows.any(axis=0))
@@ -47,6 +65,16 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
     if STABILITY in present:
         lifts[STABILITY] = evidence.lifts(STABILITY)
     reading, fallen = read_metric(evidence, lifts[TREATMENT][-1], experiment)
+    unsold = unseen if absence.meaning == "zero" else np.zeros(3)
+    health = check_health(experiment, measured, plan, share, unsold)
+    if experiment.items is not None:
+        health.append(check_absence(absence, unseen, plan, reading.decision, lifts[TREATMENT][-1]))
+        if reading.decision == "rollback" and not health[-1].ok:
+            reading = Reading("hold", f"{reading.reason}, but only by the rows that are there")
+    events = _events(chosen, plan, zeros=absence.meaning == "zero")
+    today = [event.name for event in events if chosen.days[-1].label in event.days]
+    if today and (reading.decision == "ramp" or not ordinary.days):
+        reading = Reading("hold", f"{today[0]} is under way; wait for an ordinary day")
     levels, means = measured.levels, measured.daily.mean
     result = CanaryResult(
         format=FORMAT,
@@ -70,19 +98,32 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
             )
             for index, day in enumerate(experiment.days)
         ],
-        guardrails=check_guardrails(whole, experiment, measured, plan),
-        health=check_health(experiment, measured, plan, plan.ramp[stage] if plan.ramp else None),
+        guardrails=check_guardrails(whole, staged, measured, plan),
+        health=health,
+        events=events,
         fallen_items=fallen,
-        notes=[*whole.notes, *measured.notes],
+        notes=[*ordinary.notes, *measured.notes],
     )
     _overrule(result, state.breaker)
-    if plan.ramp:
-        share = plan.ramp[stage]
+    if share is not None:
         moves = {"ramp": plan.ramp[min(stage + 1, len(plan.ramp) - 1)], "rollback": 0.0}
         result.ramp = RampPosition(
             stage + 1, len(plan.ramp), share, moves.get(result.decision, share)
         )
     return result
+
+
+def _events(experiment: Experiment, plan: Plan, *, zeros: bool) -> list[EventResult]:
+    """Each event's own lift, with absent rows read as they are on ordinary days."""
+    plan = plan.model_copy(update={"absent": "zero" if zeros else "missing"})
+    results = []
+    for name, days in event_days(experiment, plan).items():
+        during, lift = experiment.on_days(days), Lift()
+        if during.items is None or len(during.values(plan.objective())):
+            during = read_absence(during, plan, paired=plan.design == "paired").experiment
+            lift = MetricEvidence(measure(during, plan), plan).lifts(TREATMENT)[-1]
+        results.append(EventResult(name, [day.label for day in days], lift))
+    return results
 
 
 def _current_stage(whole: Experiment, plan: Plan, state: State) -> tuple[int, Experiment]:

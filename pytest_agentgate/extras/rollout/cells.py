@@ -97,8 +97,8 @@ def days_of(
         except (ValueError, OverflowError, re.error):
             problem = "which is no date or day number; correct it or pass --day-format"
             raise export.refusal(frame, key, text, problem) from None
-    if len({_is_date(day) for day in month_first.values()}) > 1:
-        odd = next(text for text, day in month_first.items() if not _is_date(day))
+    if len({is_date(day) for day in month_first.values()}) > 1:
+        odd = next(text for text, day in month_first.items() if not is_date(day))
         raise export.refusal(frame, key, odd, "but other rows have dates; use one or the other")
     if unclear := [text for text in texts if month_first[text] != day_first[text]]:
         orders = set(_proven_orders(texts))
@@ -109,7 +109,7 @@ def days_of(
     return month_first
 
 
-def _is_date(day: Day) -> bool:
+def is_date(day: Day) -> bool:
     return day.label.count("-") == 2
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import counted
+from pytest_agentgate.extras.rollout.absence import ASK, read_absence
 from pytest_agentgate.extras.rollout.combination import combined_lift, daily_totals, grow
 from pytest_agentgate.extras.rollout.contrast import known
 from pytest_agentgate.extras.rollout.experiment import (
@@ -19,6 +20,7 @@ from pytest_agentgate.extras.rollout.experiment import (
 )
 from pytest_agentgate.extras.rollout.levels import daily_sums, divide
 from pytest_agentgate.extras.rollout.measure import gap_notes, row_notes
+from pytest_agentgate.extras.rollout.scope import of_clean_set, ordinary_days
 from pytest_agentgate.extras.rollout.sequential import Floats
 from pytest_agentgate.extras.rollout.shrinkage import shrink, steadied
 from pytest_agentgate.model.rollout import (
@@ -81,12 +83,17 @@ class _Days:
 
 def converge(source: Path, plan: Plan) -> ConvergeResult:
     volume = [plan.converge.volume] if plan.converge.volume else []
-    return run_funnel(read_experiment(source, plan, metrics=volume), plan)
+    experiment = of_clean_set(read_experiment(source, plan, metrics=volume), plan)
+    return run_funnel(ordinary_days(experiment, plan), plan)
 
 
 def run_funnel(experiment: Experiment, plan: Plan) -> ConvergeResult:
     names, metric, rules = experiment.item_names(), plan.objective(), plan.converge
+    absence = read_absence(experiment, plan)
+    experiment = absence.experiment
     notes = experiment.notes + row_notes(experiment, metric)
+    if absence.note:
+        notes.append(absence.note if absence.meaning else f"{absence.note}; {ASK}")
     values = experiment.values(metric)
     notes += gap_notes(experiment, daily_sums(values, len(experiment.days)).rows)
     days = _Days(_side_by_side(values), len(names), plan.sign, rules.min_lift)
@@ -103,7 +110,13 @@ def run_funnel(experiment: Experiment, plan: Plan) -> ConvergeResult:
         funnel.append(FunnelStep(step, len(items), len(kept), listing))
         return kept
 
-    enough = sift("volume", np.arange(len(names)), _volume(days, experiment, rules, metric))
+    volumes = _volume(days, experiment, rules, metric)
+    if absence.if_zero:
+        zeros = _side_by_side(absence.if_zero.values(metric))
+        behind = _Days(zeros, len(names), plan.sign, rules.min_lift).effect <= 0
+        for item in np.flatnonzero(behind & (days.effect > 0)):
+            volumes[item] = False, "too little evidence: it is behind if its absent rows are 0"
+    enough = sift("volume", np.arange(len(names)), volumes)
     steady = sift("consistency", enough, _consistency(days, enough, rules))
     scored = _stability(days, enough, steady, names, rules) if len(steady) else []
     stable = sift("stability", np.array([s[0] for s in scored], np.intp), [s[2] for s in scored])

@@ -18,12 +18,17 @@ from pytest_agentgate.release.rollout_plan import BUCKETS, MOMENTS, Plan
 CONTROL, TREATMENT, STABILITY = range(3)
 
 _SPELLINGS = {
-    "day": ("day", "date", "dt", "ds"),
-    "bucket": ("bucket", "group", "arm", "variant"),
-    "item": ("item", "item_id", "sku"),
-    "count": ("count", "n"),
-    "mean": ("mean", "avg"),
-    "variance": ("variance", "var"),
+    "day": ("day", "date", "dt", "ds", "日期", "统计日期", "业务日期", "数据日期", "天"),
+    "bucket": ("bucket", "group", "arm", "variant", "分桶", "桶", "实验分组", "分组", "组别"),
+    "item": ("item", "item_id", "sku", "sku_id", "商品ID", "商品编号", "商品编码", "货号", "商品"),
+    "count": ("count", "n", "样本量", "样本数"),
+    "mean": ("mean", "avg", "均值", "平均值"),
+    "variance": ("variance", "var", "方差"),
+}
+_LABELS = {
+    "control": ("control", "对照桶", "对照组", "对照", "基准桶"),
+    "treatment": ("treatment", "实验桶", "实验组", "实验", "试验组"),
+    "stability": ("stability", "稳定性验证桶", "稳定性验证组", "稳定性桶", "稳定桶"),
 }
 
 
@@ -50,6 +55,8 @@ class Experiment:
     metrics: dict[str, Metric] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # The days of events, which the export has and `days` does not.
+    set_apart: list[Day] = field(default_factory=list)
 
     def values(self, name: str, *also: str) -> pl.DataFrame:
         """The rows that have this metric, as numerator `y` and denominator `x`."""
@@ -63,11 +70,14 @@ class Experiment:
         return self.items.to_list()
 
     def between(self, since: float, until: float = inf) -> "Experiment":
-        first = sum(day.position < since for day in self.days)
-        end = sum(day.position <= until for day in self.days)
-        rows = self.rows.filter(pl.col("day").is_between(first, end - 1))
-        rows = rows.with_columns(pl.col("day") - first)
-        return replace(self, rows=rows, days=self.days[first:end])
+        return self.on_days([day for day in self.days if since <= day.position <= until])
+
+    def on_days(self, days: list[Day]) -> "Experiment":
+        if days == self.days:
+            return self
+        places = {self.days.index(day): place for place, day in enumerate(days)}
+        day = pl.col("day").replace_strict(places, default=None, return_dtype=pl.Int64)
+        return replace(self, rows=self.rows.with_columns(day).drop_nulls("day"), days=days)
 
 
 def read_experiment(
@@ -178,7 +188,13 @@ def _buckets(
 ) -> tuple[list[str], dict[str, int]]:
     """The buckets' names, and the index of each label."""
     names: list[str] = list(BUCKETS)
-    known = {name_key(plan.buckets.get(name, name)): i for i, name in enumerate(BUCKETS)}
+    known = {
+        name_key(label): place
+        for place, name in enumerate(BUCKETS)
+        if name not in plan.buckets
+        for label in _LABELS[name]
+    }
+    known |= {name_key(label): BUCKETS.index(name) for name, label in plan.buckets.items()}
     labels = frame[key].unique().sort().to_list()
     others = [label for label in labels if name_key(label) not in known]
     if keep_all:
@@ -225,14 +241,16 @@ def _summary_rows(
     return rows
 
 
-def period(experiment: Experiment, plan: Plan) -> Experiment:
-    def position(text: str | None, default: float) -> float:
-        try:
-            return read_day(text).position if text else default
-        except (ValueError, OverflowError):
-            raise UsageError(f"{text!r} is no day; write 2026-03-01 or a number") from None
+def position(text: str) -> float:
+    try:
+        return read_day(text.strip()).position
+    except (ValueError, OverflowError):
+        raise UsageError(f"{text!r} is no day; write 2026-03-01 or a number") from None
 
-    part = experiment.between(position(plan.since, -inf), position(plan.until, inf))
+
+def period(experiment: Experiment, plan: Plan) -> Experiment:
+    since = position(plan.since) if plan.since else -inf
+    part = experiment.between(since, position(plan.until) if plan.until else inf)
     if not part.days:
         raise UsageError(
             f"{experiment.source} covers days {experiment.days[0].label} to "

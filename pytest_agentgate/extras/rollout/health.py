@@ -19,15 +19,18 @@ _USUAL_RATIOS = (1, 3, 4, 8, 9, 18, 19, 48, 49, 98, 99)
 
 
 def check_health(
-    experiment: Experiment, measured: Measurement, plan: Plan, share: float | None
+    experiment: Experiment, measured: Measurement, plan: Plan, share: float | None, unseen: Floats
 ) -> list[CanaryCheck]:
-    """`share` is the treatment's share of traffic at this stage of the ramp."""
+    """`share` is the treatment's share of traffic at this stage of the ramp.
+
+    `unseen` is how many items each bucket has beside those with a row.
+    """
     findings = [_fresh(experiment, measured)]
     if experiment.items is None:
         return [_sample_ratio(measured.levels.units[-1], plan, share), *findings]
     counts = rows_by_item(experiment.rows)
     if measured.design == "split":
-        members = (counts > 0).sum(axis=0).astype(float)
+        members = (counts > 0).sum(axis=0) + unseen
         findings += [_sample_ratio(members, plan, share), _overlap(experiment, counts)]
     elif (column := plan.columns.get("traffic")) and (plan.split or share):
         # A day's visits, not all days': the same visitors come back.
@@ -35,6 +38,15 @@ def check_health(
         findings.append(_sample_ratio(visits, plan, share))
     findings.append(_empty_cells(experiment, measured))
     return findings + [_drift(experiment, name, limit) for name, limit in plan.drift.items()]
+
+
+def planned_ratio(sizes: Floats, plan: Plan, share: float | None) -> float:
+    """Control's size over the treatment's: as the plan has it, else the nearest usual one."""
+    if plan.split:
+        return plan.split["control"] / plan.split["treatment"]
+    if share is not None and share < 1:
+        return float((1 - share) / share * sizes[CONTROL] / (sizes.sum() - sizes[TREATMENT]))
+    return min(_USUAL_RATIOS, key=lambda r: abs(np.log(r * sizes[TREATMENT] / sizes[CONTROL])))
 
 
 def _mismatch(sizes: Floats, shares: list[float]) -> bool:

@@ -58,7 +58,7 @@ def measure(experiment: Experiment, plan: Plan) -> Measurement:
 
 def of_items(values: pl.DataFrame, days: int, plan: Plan) -> Measurement:
     daily = daily_sums(values, days)
-    design = plan.design or _design(values)
+    design = design_of(values, plan)
     levels = item_levels(values, day_weights(daily.rows))
     return Measurement(design, levels, one_day(values, days - 1), daily, values)
 
@@ -94,10 +94,16 @@ def rows_by_item(rows: pl.DataFrame) -> Floats:
     return np.bincount(cell, minlength=size).reshape(-1, 3).astype(float)
 
 
-def _design(values: pl.DataFrame) -> Design:
+def design_of(values: pl.DataFrame, plan: Plan) -> Design:
+    if plan.design:
+        return plan.design
     counts = rows_by_item(values)[:, [CONTROL, TREATMENT]]
     shared = counts[counts.all(axis=1)].sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
-    return "paired" if shared.min() >= _PAIRED_FROM else "split"
+    # Where rows are sparse, an item may well lack one in the other bucket by chance. It is as
+    # likely to be found there as on another day in that bucket's own rows.
+    returning = (counts * (counts > 1)).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+    expected = np.where(returning.all(), returning[::-1], 1)
+    return "paired" if (shared >= _PAIRED_FROM * expected).all() else "split"
 
 
 def rank_scores(values: pl.DataFrame) -> pl.DataFrame:
@@ -169,10 +175,11 @@ def row_notes(experiment: Experiment, metric: str) -> list[str]:
 
 def gap_notes(experiment: Experiment, rows: Floats) -> list[str]:
     days, notes = experiment.days, []
-    steps = np.diff([day.position for day in days])
+    exported = sorted([*days, *experiment.set_apart])
+    steps = np.diff([day.position for day in exported])
     gaps = [
         f"{before.label} and {after.label}"
-        for before, after in pairwise(days)
+        for before, after in pairwise(exported)
         if after.position - before.position > max(1, steps.min())
     ]
     if gaps:

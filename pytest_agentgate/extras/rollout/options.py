@@ -31,6 +31,9 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add_assignments(parser, "--where", "COLUMN=VALUE", "read only these rows")
     add("--since", metavar="DAY", help="leave out the days before this one")
     add("--until", metavar="DAY", help="leave out the days after this one")
+    add_assignments(parser, "--event", "NAME=FIRST..LAST", "days to set apart, such as a big sale")
+    add("--absent", choices=["zero", "missing"], help="what an item-day with no row means")
+    add("--items", type=Path, metavar="FILE", help="judge only this Clean Set, from converge --out")
     add("--day-format", metavar="FORMAT", help="for ambiguous dates, as in %%d/%%m/%%Y")
     add("--decimal", choices=[".", ","], metavar="MARK", help="for ambiguous numbers: . or ,")
 
@@ -44,6 +47,9 @@ def plan_from(args: argparse.Namespace, **changes: Any) -> Plan:
         where=dict(args.where),
         since=args.since,
         until=args.until,
+        events=dict(args.event),
+        absent=args.absent,
+        items=args.items,
         day_format=args.day_format,
         decimal=args.decimal,
         **changes,
