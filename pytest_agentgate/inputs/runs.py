@@ -1,28 +1,45 @@
 """Turns whatever an agent returned, or a dataset stored, into a `Run`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.traces import is_spans, trace_rows
+from pytest_agentgate.inputs.transcripts.endings import finish_reason
+from pytest_agentgate.inputs.transcripts.events import event_reader
+from pytest_agentgate.inputs.transcripts.exchanges import read_response
+from pytest_agentgate.inputs.transcripts.marks import call_of, marked_within
 from pytest_agentgate.inputs.transcripts.messages import (
     is_conversation,
     is_message,
     is_reply,
     read_message,
-    read_messages,
 )
-from pytest_agentgate.inputs.transcripts.sdks import read_response, sdk_run
-from pytest_agentgate.inputs.transcripts.shapes import described, fields, is_model, items, word
-from pytest_agentgate.inputs.transcripts.transcript import Transcript
+from pytest_agentgate.inputs.transcripts.sdks import sdk_run
+from pytest_agentgate.inputs.transcripts.shapes import (
+    Fields,
+    described,
+    fields,
+    first,
+    is_model,
+    items,
+    word,
+)
+from pytest_agentgate.inputs.transcripts.tagged import call_mark
+from pytest_agentgate.inputs.transcripts.transcript import LIST_THE_CALLS, Transcript
 from pytest_agentgate.inputs.transcripts.written import (
+    ANSWER_KEYS,
+    add_evidence,
+    documents_in,
     is_call,
+    read_history,
     stored_run,
     written_call,
     written_run,
 )
-from pytest_agentgate.model.run import Run, Step
+from pytest_agentgate.model.run import Run
 
 _SDK_PACKAGES = ("openai", "anthropic", "langchain", "pydantic_ai", "litellm", "google")
 # How the streams of Chat Completions, Responses and Anthropic begin.
@@ -36,7 +53,7 @@ def to_run(value: Any, *, transcript: bool = False) -> Run:
     With `transcript`, the value must be one of the latter, or the JSON text of one.
     """
     if isinstance(value, str) and not transcript:
-        return Run(value)
+        return _text_run(value)
     if isinstance(value, Run):
         return value
     if isinstance(value, bytes):
@@ -46,12 +63,20 @@ def to_run(value: Any, *, transcript: bool = False) -> Run:
     except RecursionError:
         raise UsageError("the transcript is nested too deeply, or holds itself") from None
     if not transcript:
-        return run or Run(_readable(value), _calls_within(value))
-    if run is None or not run.steps:
+        return run or _data_run(_readable(value))
+    if run is None or not (run.steps or run.unread or run.error):
         raise UsageError(
             f"found {described(structured(value))}, which is not a transcript; expected a list of "
             "messages, an SDK's result, spans, or an object with output and tool_calls"
         )
+    return run
+
+
+def _text_run(text: str) -> Run:
+    """Text is the output just as the user would see it."""
+    run = Run(text)
+    if mark := call_mark(text):
+        run.unread.append(f"a tool call is written as text ({mark[:40]!r}); {LIST_THE_CALLS}")
     return run
 
 
@@ -71,12 +96,31 @@ def _readable(value: Any) -> Any:
     return value
 
 
-def _calls_within(value: Any) -> list[Step]:
+def _data_run(value: Any) -> Run:
     """Data of any shape, such as `(answer, messages)`, must not hide a call from the rules."""
     gathered = Transcript()
-    for message in _messages_within(value, _DEEPEST_MESSAGE):
+    messages = list(_messages_within(value, _DEEPEST_MESSAGE))
+    for message in messages:
         read_message(gathered, message)
-    return [step for step in gathered.steps if step.call]
+    steps = [step for step in gathered.steps if step.call]
+    names = {step.call.name for step in steps if step.call}
+    unread = gathered.unread if any(map(is_reply, messages)) else []
+    calls = []
+    for found in marked_within(structured(value), loosely=False):
+        name = call_of(found)[0]
+        if name and name not in names:
+            calls.append(written_call(found))
+        elif not name and not names:
+            unread.append(f"{described(found)} looks like a tool call; {LIST_THE_CALLS}")
+    data = fields(value)
+    add_evidence(steps, documents_in(data) if _has_answer(data) else [], calls)
+    # A reply alone may be the last of many; with the question before it, it is a transcript.
+    is_whole = any(map(is_reply, messages)) and gathered.run().input is not None
+    return Run(value, steps, sees_tools=is_whole, unread=dict.fromkeys(unread))
+
+
+def _has_answer(data: Fields) -> bool:
+    return first(data, *ANSWER_KEYS) is not None
 
 
 def _messages_within(value: Any, depth: int) -> Iterator[Any]:
@@ -101,21 +145,22 @@ def _unpacked(value: Any, transcript: bool) -> Run | None:
     if read_response(gathered, value):
         if not transcript and is_message(value) and not is_reply(value):
             return None
-        run = gathered.run()
+        # The calls that led to a reply are in earlier ones.
+        run = gathered.run(sees_tools=False)
     else:
         run = stored_run(data) or written_run(value, data, transcript=transcript)
     if run and not transcript and _is_users_model(value):
         steps = [step for step in run.steps if step.number != run.output_step]
-        return Run(value, steps, input=run.input, tokens=run.tokens, model=run.model)
+        return replace(run, output=value, steps=steps)
     return run
 
 
 def _listed(values: Any, transcript: bool) -> Run | None:
-    if values and word(fields(values[0]), "object", "type") in _FIRST_CHUNKS:
+    if values and _is_stream(values):
         raise UsageError("found the chunks of a stream; give the response that they add up to")
     gathered = Transcript()
-    if is_conversation(values):
-        read_messages(gathered, values)
+    if event_reader(values) or is_conversation(values):
+        read_history(gathered, values)
     elif not values or not all(read_response(gathered, value) for value in values):
         calls = items(values) if transcript and all(map(is_call, values)) else ()
         return Run(tool_calls=map(written_call, calls)) if calls else None
@@ -123,6 +168,18 @@ def _listed(values: Any, transcript: bool) -> Run | None:
         # ("user", "Ann") is a message to LangChain, and a table's row to anyone else.
         return None
     return gathered.run()
+
+
+def _is_stream(values: Any) -> bool:
+    if word(fields(values[0]), "object", "type") in _FIRST_CHUNKS:
+        return True
+    # Gemini's chunks look like whole replies, but only the last says how it ended.
+    candidate = fields(next(iter(items(fields(values[0]).get("candidates"))), None))
+    return (
+        len(values) > 1
+        and "parts" in fields(candidate.get("content"))
+        and not finish_reason(candidate)
+    )
 
 
 def _only_trace(spans: Any) -> Run:

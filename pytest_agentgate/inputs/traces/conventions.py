@@ -7,7 +7,7 @@ from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.traces.encodings import event_messages, indexed
 from pytest_agentgate.inputs.traces.spans import Span
 from pytest_agentgate.inputs.transcripts.shapes import fields, first, items, word
-from pytest_agentgate.inputs.transcripts.transcript import token_count
+from pytest_agentgate.inputs.transcripts.usage import token_count
 
 # A `check` is a guardrail or an evaluator: the model calls inside it are not the agent's.
 Kind = Literal["llm", "tool", "agent", "chain", "retriever", "check"]

@@ -6,9 +6,9 @@ from pytest_agentgate.common.jsonio import as_text, structured
 from pytest_agentgate.inputs.traces.conventions import ADK, given, kind_of, returned
 from pytest_agentgate.inputs.traces.encodings import event_messages, indexed, with_event_attributes
 from pytest_agentgate.inputs.traces.spans import Span
+from pytest_agentgate.inputs.transcripts.exchanges import read_response
 from pytest_agentgate.inputs.transcripts.messages import read_message
 from pytest_agentgate.inputs.transcripts.parts import read_content
-from pytest_agentgate.inputs.transcripts.sdks import read_response
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, items, word
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 

@@ -4,22 +4,32 @@ from collections.abc import Sequence
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.transcripts import parts
+from pytest_agentgate.inputs.transcripts.endings import finish_reason
+from pytest_agentgate.inputs.transcripts.marks import call_of
 from pytest_agentgate.inputs.transcripts.shapes import Fields, described, fields, first, items, word
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 from pytest_agentgate.model.run import StepKind
 
 _ROLES: dict[str, StepKind] = {
     **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("user", "human", "customer", "user_input"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "agent", "bot", "chatbot", "gpt"), "assistant"),
-    **dict.fromkeys(("tool", "function", "ipython"), "tool"),
+    "model_output": "assistant",
+    **dict.fromkeys(("tool", "function", "ipython", "observation"), "tool"),
 }
 _REPLIES = ("assistant", "model", "ai", "AIMessage", "AIMessageChunk", "response", "function_call")
-_BODIES = ("content", "parts", "tool_calls", "function_call", "blocks")
+_BODIES = ("content", "parts", "tool_calls", "function_call", "blocks", "toolCalls")
+_CALL_LISTS = ("tool_calls", "toolCalls", "invalid_tool_calls", "function_call", "toolInvocations")
+# The keys of a message that are read, or that hold the user's own data.
+_USED = {
+    *("role", "type", "name", "id", "content", "parts", "parsed", "usage", "usage_metadata"),
+    *("reasoning_content", "tool_call_chunks", "response_metadata", "instructions", *_CALL_LISTS),
+}
 # Items of the Responses API that say nothing about what the agent did.
 _BOOKKEEPING = {
-    *("mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "item_reference"),
+    *("mcp_list_tools", "mcp_approval_response", "item_reference", "configuration_update"),
     *("compaction", "compaction_trigger", "additional_tools", "tool_search_output", "remove"),
 }
 
@@ -30,8 +40,9 @@ def is_message(value: Any) -> bool:
     if _role(data):
         return any(key in data for key in _BODIES)
     if parts.is_call_item(data):
-        return "call_id" in data or data["type"] in ("web_search_call", "file_search_call")
-    return False
+        hosted = data["type"] in ("web_search_call", "file_search_call")
+        return hosted or "call_id" in data or ("id" in data and "arguments" in data)
+    return data.get("type") == "mcp_approval_request"
 
 
 def is_reply(message: Any) -> bool:
@@ -49,7 +60,7 @@ def is_conversation(value: Any) -> bool:
 def read_messages(transcript: Transcript, messages: Sequence[Any]) -> None:
     for number, message in enumerate(messages, 1):
         if not read_message(transcript, message):
-            role = word(fields(message), "role")
+            role = word(_unwrapped(message), "role")
             raise UsageError(
                 f"message {number} has the unknown role {role[:40]!r}; "
                 "use system, user, assistant or tool"
@@ -65,11 +76,15 @@ def read_message(transcript: Transcript, message: Any, default: StepKind | None 
     role = _role(data)
     if role is None and parts.is_call_item(data):
         parts.read_call_item(transcript, data)
-    elif role is None and kind == "reasoning":
+    elif role is None and kind in ("reasoning", "thought"):
         transcript.say("reasoning", parts.thought(data))
+    elif role is None and kind == "mcp_approval_request":
+        transcript.call(*call_of(data))
     elif role is None and kind in _BOOKKEEPING:
         pass
     elif role := role or default:
+        if not _role(data) and not any(key in data for key in (*_BODIES, "text")):
+            transcript.unknown_part(data)
         _read(transcript, role, data)
     else:
         return False
@@ -86,7 +101,11 @@ def _unwrapped(message: Any) -> Fields:
     if "data" in data and "content" in fields(data["data"]) and _role(data):
         return {"type": data.get("type"), **fields(data["data"])}
     if "from" in data and "value" in data:
-        return {"role": data["from"], "content": data["value"]}
+        data = {"role": data["from"], "content": data["value"]}
+    # ShareGPT gives calls a role of their own.
+    if data.get("role") in ("function_call", "tool_call") and "content" in data:
+        calls = structured(data["content"])
+        return {"role": "assistant", "tool_calls": items(calls) or [fields(calls)]}
     return data
 
 
@@ -108,15 +127,26 @@ def _read(transcript: Transcript, role: StepKind, data: Fields) -> None:
     content = first(data, "content", "parts", "blocks", "text")
     if role == "assistant":
         _read_reply(transcript, data, content)
+        transcript.check(data, but=_USED)
     elif role != "tool":
         if (rules := word(data, "instructions")) and not transcript.steps:
             transcript.say("system", rules)
         parts.read_content(transcript, role, content)
+        if role == "user" and _role(data):
+            # A simulated user may have tools of its own.
+            transcript.users_calls.update(call_of(request)[2] for request in _requests(data))
+            transcript.check(data, but=_USED)
+        else:
+            transcript.check(data, but=_USED.difference(_CALL_LISTS))
     elif any(parts.is_result(part) for part in items(content)):
         parts.read_content(transcript, "context", content)
+    elif (id := word(data, "tool_call_id", "id")) and id in transcript.users_calls:
+        transcript.users_calls.remove(id)
+        parts.read_content(transcript, "context", content)
     else:
-        # A LangChain message's `id` is its own, not its call's.
-        parts.read_result(transcript, {**data, "id": None, "content": content})
+        # A LangChain message's `id` is its own, not its call's; in tau2-bench it is the call's.
+        own_id = data.get("id") if "requestor" in data else None
+        parts.read_result(transcript, {**data, "id": own_id, "content": content})
 
 
 def _read_reply(transcript: Transcript, data: Fields, content: Any) -> None:
@@ -130,15 +160,20 @@ def _read_reply(transcript: Transcript, data: Fields, content: Any) -> None:
         transcript.spoken_by(name)
     thoughts = word(data, "reasoning_content", "reasoning") or word(extra, "reasoning_content")
     transcript.say("reasoning", thoughts)
-    start = len(transcript.steps)
+    start, calls_before = len(transcript.steps), transcript.calls_made
     spoken = word(fields(data.get("audio")), "transcript")
     parts.read_content(transcript, "assistant", content or word(data, "refusal") or spoken)
     if data.get("parsed") is not None:
         transcript.output = data["parsed"]
     # LangChain repeats the calls that are in the content.
     in_content = [step.call for step in transcript.steps[start:] if step.call]
+    if content is not None and data.get("parts") and content is not data["parts"]:
+        # Vercel 4 has the text in `content`, and again in `parts` with the calls.
+        others = [part for part in items(data["parts"]) if fields(part).get("type") != "text"]
+        parts.read_content(transcript, "assistant", others)
+        in_content = [step.call for step in transcript.steps[start:] if step.call]
     for request in _requests(data) or _requests(extra):
-        name, arguments, id = parts.call_of(request)
+        name, arguments, id = call_of(request)
         twins = [c for c in in_content if c.name == name and c.id == (id or None)]
         if not twins:
             transcript.call(name, arguments, id)
@@ -147,10 +182,21 @@ def _read_reply(transcript: Transcript, data: Fields, content: Any) -> None:
         elif isinstance(arguments, dict):
             # A streamed block keeps the empty input that it started with.
             twins[0].args = twins[0].args or arguments
+    transcript.ended(finish_reason(data) or finish_reason(about), calls_before)
+    if len(transcript.steps) == start and _is_unanswered(transcript):
+        transcript.output = None
+
+
+def _is_unanswered(transcript: Transcript) -> bool:
+    """After an empty reply, what the agent said before the user's last message is no answer."""
+    spoken = (
+        step.kind for step in reversed(transcript.steps) if step.kind in ("user", "assistant")
+    )
+    return next(spoken, None) == "user"
 
 
 def _requests(data: Fields) -> list[Any]:
-    listed = first(data, "tool_calls", "toolCalls")
+    listed = first(data, "tool_calls", "toolCalls", "toolInvocations")
     requests = [*items(listed), *items(data.get("invalid_tool_calls"))]
     if listed and not items(listed):
         raise UsageError(f"tool_calls is {described(listed)}; make it a list of calls")

@@ -3,34 +3,20 @@
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.inputs.transcripts.messages import is_message, read_message, read_messages
+from pytest_agentgate.inputs.transcripts.endings import finish_reason
+from pytest_agentgate.inputs.transcripts.exchanges import tool_names
+from pytest_agentgate.inputs.transcripts.messages import (
+    is_conversation,
+    read_message,
+    read_messages,
+)
 from pytest_agentgate.inputs.transcripts.parts import read_content
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, items, word
-from pytest_agentgate.inputs.transcripts.transcript import Transcript, token_count
+from pytest_agentgate.inputs.transcripts.transcript import Transcript
+from pytest_agentgate.inputs.transcripts.usage import token_count
 from pytest_agentgate.model.run import Run
 
 _STILL_STREAMING = "the agent returned a stream that has not ended; read it to its end"
-
-
-def read_response(transcript: Transcript, value: Any) -> bool:
-    """Add one reply of a model's API, and say whether it was one."""
-    data = fields(value)
-    choice = fields(next(iter(items(first(data, "choices", "candidates"))), None))
-    message = first(choice, "message", "content")
-    if is_message(message) or data.get("object") == "chat.completion":
-        # The other choices are alternatives, not later steps.
-        read_message(transcript, message, "assistant")
-    elif data.get("object") == "response" and "output" in data:
-        transcript.say("system", word(data, "instructions"))
-        for item in items(data["output"]):
-            read_message(transcript, item)
-    elif is_message(value):
-        return read_message(transcript, value)
-    else:
-        return False
-    usage = first(data, "usage", "usage_metadata", "usageMetadata")
-    transcript.used(usage, word(data, "model", "model_version", "modelVersion"))
-    return True
 
 
 def sdk_run(value: Any, data: Fields) -> Run | None:
@@ -42,22 +28,60 @@ def sdk_run(value: Any, data: Fields) -> Run | None:
     if callable(getattr(value, "all_messages", None)):
         return _pydantic_ai(value)
     if "_state" in data and "message_history" in fields(data["_state"]):
-        return _with_output(fields(data["_state"])["message_history"], data.get("output"))
-    if type(value).__name__ == "GraphOutput" and "value" in data:
-        state = fields(data["value"])
-        return _with_output(state.get("messages"), state.get("structured_response"))
+        state = fields(data["_state"])
+        return _with_output(state["message_history"], data.get("output"), state.get("usage"))
+    if "interrupts" in data and "value" in data:
+        return _graph_state(fields(data["value"]), data["interrupts"])
+    if data.get("__interrupt__"):
+        return _graph_state(data, data["__interrupt__"])
+    if "text" in data and "finishReason" in data and ("steps" in data or "toolCalls" in data):
+        return _vercel(data)
     return None
+
+
+def _graph_state(state: Fields, interrupts: Any) -> Run:
+    """A LangGraph that is paused answers with the question that it waits on."""
+    asked = [fields(interrupt).get("value", interrupt) for interrupt in items(interrupts)]
+    output = (asked[0] if len(asked) == 1 else asked) if asked else state.get("structured_response")
+    if not is_conversation(state.get("messages")):
+        return Run(output if asked else state, sees_tools=False)
+    return _with_output(state["messages"], output)
+
+
+def _vercel(result: Fields) -> Run:
+    """The result of `generateText`, whose own `toolCalls` are those of its last step alone."""
+    transcript = Transcript()
+    steps = [fields(step) for step in items(result.get("steps"))]
+    for step in steps or [result]:
+        calls = [{**fields(call), "type": "tool-call"} for call in items(step.get("toolCalls"))]
+        results = [{**fields(r), "type": "tool-result"} for r in items(step.get("toolResults"))]
+        reply = {
+            "role": "assistant",
+            "content": step.get("content") or [*calls, *results, step.get("text")],
+            "usage": step.get("usage"),
+            "model": word(fields(step.get("response")), "modelId"),
+            "finish_reason": finish_reason(step),
+        }
+        read_message(transcript, reply)
+        transcript.check(step, but=("content", "request"))
+    transcript.check(result, but=("steps", "content", "request"))
+    return transcript.run(first(result, "output", "experimental_output"))
 
 
 def _pydantic_ai(result: Any) -> Run:
     if getattr(result, "is_complete", True) is False:
         raise UsageError(_STILL_STREAMING)
-    return _with_output(result.all_messages(), getattr(result, "output", None))
+    # A property in newer releases, and a method in older ones.
+    usage = getattr(result, "usage", None)
+    usage = usage if token_count(usage) is not None or not callable(usage) else usage()
+    return _with_output(result.all_messages(), getattr(result, "output", None), usage)
 
 
-def _with_output(messages: Any, output: Any) -> Run:
+def _with_output(messages: Any, output: Any, usage: Any = None) -> Run:
+    """A run's own `usage` includes the agents to which it delegated, which its messages lack."""
     transcript = Transcript()
     read_messages(transcript, items(messages))
+    transcript.tokens = token_count(usage) or transcript.tokens
     return transcript.run(output)
 
 
@@ -75,11 +99,13 @@ def _openai_agents(result: Fields, asked: Any, new_items: Any) -> Run:
         transcript.model = (
             word(agent, "model") or word(fields(agent.get("model")), "model") or transcript.model
         )
+        transcript.offer(tool_names(agent.get("tools")))
         raw = fields(item.get("raw_item"))
         # The model was sent the `str()` of what the tool returned.
         if isinstance(item.get("output"), dict) and isinstance(raw.get("output"), str):
             raw = {**raw, "output": item["output"]}
-        read_message(transcript, raw)
+        if not read_message(transcript, raw):
+            transcript.unknown_part(raw)
     responses = items(first(result, "raw_responses", "model_responses"))
     for response in responses:
         transcript.used(fields(response).get("usage"))

@@ -1,7 +1,9 @@
 """Looking into values whose shape nobody has checked."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from pytest_agentgate.common.jsonio import as_text
@@ -48,6 +50,12 @@ def word(data: Fields, *keys: str) -> str:
         if type(value) is int:
             return str(value)
     return ""
+
+
+@lru_cache(maxsize=4096)
+def bare(name: Any) -> str:
+    """A key or a type without its case and punctuation, so that its spellings compare equal."""
+    return re.sub(r"[\W_]", "", str(name)).lower()
 
 
 def amount(value: Any) -> float | None:

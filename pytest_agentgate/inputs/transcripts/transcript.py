@@ -1,19 +1,17 @@
 """Gathers the steps of a conversation and sends each tool result to its call."""
 
+from collections.abc import Container, Iterable
 from typing import Any
 
-from pytest_agentgate.inputs.transcripts.shapes import amount, fields, first
-from pytest_agentgate.inputs.transcripts.steps import new_call, settle
-from pytest_agentgate.model.run import Run, Step, StepKind, ToolCall
+from pytest_agentgate.common.text import clip, printable
+from pytest_agentgate.inputs.transcripts.endings import announces_calls, ending_of
+from pytest_agentgate.inputs.transcripts.marks import call_of, marked_within, resembles_call
+from pytest_agentgate.inputs.transcripts.shapes import Fields, described, fields, word
+from pytest_agentgate.inputs.transcripts.steps import UNNAMED_TOOL, new_call, settle
+from pytest_agentgate.inputs.transcripts.usage import model_call, token_count
+from pytest_agentgate.model.run import ModelCall, Run, Step, StepKind, ToolCall
 
-_TOTAL = ("total_tokens", "total_token_count", "totalTokenCount", "totalTokens")
-_PARTS = (
-    ("input_tokens", "prompt_tokens", "request_tokens"),
-    ("output_tokens", "completion_tokens", "response_tokens"),
-    # Anthropic counts these apart from the input.
-    ("cache_creation_input_tokens",),
-    ("cache_read_input_tokens",),
-)
+LIST_THE_CALLS = "give each call as {name, args, result} under `tool_calls`, or return a Run"
 
 
 class Transcript:
@@ -23,7 +21,19 @@ class Transcript:
         self.output: Any = None
         self.tokens: int | None = None
         self.model: str | None = None
+        self.model_calls: list[ModelCall] = []
+        self.cost: float | None = None
+        self.offered_tools: list[str] = []
+        # Of the last reply: the provider's word for how it ended, and why it is not whole.
+        self.finish_reason = ""
+        self.error: str | None = None
+        self.calls_made = 0
         self.agent: str | None = None
+        # The ids of calls that a simulated user made, whose results are not the agent's either.
+        self.users_calls: set[str] = set()
+        self._missed: list[str] = []
+        self._leftovers: list[Any] = []
+        self._names: set[str] = set()
         self._main_agent = ""
         self._turn = 0
         self._turn_is_open = False
@@ -48,6 +58,9 @@ class Transcript:
             self._turn += 1
             self._turn_is_open = True
         call = new_call(name, arguments, id, self._turn)
+        call.executed = False
+        self.calls_made += 1
+        self._names.add(call.name)
         self.steps.append(Step("tool", call=call, agent=self.agent))
         self._waiting.setdefault(call.id, []).append(call)
         return call
@@ -67,15 +80,76 @@ class Transcript:
         else:
             settle(call, value, error)
 
+    def name_of_call(self, id: str) -> str:
+        calls = self._waiting.get(id)
+        return calls[-1].name if calls else id
+
+    def offer(self, names: Iterable[str]) -> None:
+        self.offered_tools = list(dict.fromkeys([*self.offered_tools, *names]))
+
     def used(self, usage: Any, model: str = "") -> None:
+        """Note a call to a model, unless `usage` is None."""
         self.model = model or self.model
+        if usage is None:
+            return
+        self.model_calls.append(model_call(usage, self.model or ""))
         if (tokens := token_count(usage)) is not None:
             self.tokens = (self.tokens or 0) + tokens
 
-    def run(self, output: Any = None) -> Run:
-        asked = next((step.text for step in self.steps if step.kind == "user"), None)
-        output = self.output if output is None else output
-        return Run(output, self.steps, input=asked, tokens=self.tokens, model=self.model)
+    def ended(self, reason: str, calls_before: int) -> None:
+        """Note how a reply ended. `calls_before` is what `calls_made` was when it began."""
+        self.finish_reason, self.error = reason, None
+        self.ended_early(reason)
+        if announces_calls(reason) and self.calls_made == calls_before:
+            self.miss(f"a reply ended with {reason!r}, but shows no call", "record the whole reply")
+
+    def ended_early(self, reason: str) -> None:
+        if ending := ending_of(reason):
+            self.error = ending.value
+
+    def miss(self, what: str, remedy: str = LIST_THE_CALLS) -> None:
+        """Note something that may be a call or an answer, and that could not be read."""
+        self._missed.append(f"{what}; {remedy}")
+
+    def check(self, data: Fields, but: Container[str] = ()) -> None:
+        """Look for calls under the keys that a reader did not use: all `but` those named."""
+        if rest := {key: value for key, value in data.items() if value and key not in but}:
+            self._leftovers += marked_within(rest, loosely=True)
+
+    def unknown_part(self, part: Fields) -> None:
+        """A part of a reply that no reader knows. Most only mark a step or cite a source."""
+        if resembles_call(part) or word(part, "text", "content", "name"):
+            kind = printable(clip(word(part, "type"), 40))
+            what = f"a part of type {kind!r}" if kind else described(part)
+            self.miss(f"{what} was not read", "give it as text or as a tool call, or return a Run")
+        else:
+            self.check(part)
+
+    @property
+    def unread(self) -> list[str]:
+        # Formats often repeat a call in a second place.
+        read = self._names | {step.call.name for step in self.steps if step.call}
+        lost = (found for found in self._leftovers if _name_in(found) not in read)
+        notes = [
+            f"{described(found)} looks like a tool call, and was not read; {LIST_THE_CALLS}"
+            for found in lost
+        ]
+        return list(dict.fromkeys([*self._missed, *notes]))
+
+    def run(self, output: Any = None, *, sees_tools: bool = True) -> Run:
+        return Run(
+            self.output if output is None else output,
+            self.steps,
+            input=next((step.text for step in self.steps if step.kind == "user"), None),
+            tokens=self.tokens,
+            model=self.model,
+            error=self.error,
+            sees_tools=sees_tools,
+            unread=[*self.unread, *unnamed_calls(self.steps)],
+            offered_tools=self.offered_tools,
+            model_calls=self.model_calls,
+            cost=self.cost,
+        )
 
     def _caller(self, id: str, name: str) -> ToolCall | None:
         """Ids get reused and calls go unanswered, so the latest turn has the first claim."""
@@ -99,13 +173,16 @@ def _carries_output(call: ToolCall, result: Any) -> bool:
     return call.name[0].isupper() and result.startswith("Returning structured response:")
 
 
-def token_count(usage: Any) -> int | None:
-    if not (data := fields(usage)):
-        return None
-    if total := amount(first(data, *_TOTAL)):
-        return int(total)
-    counts = [n for keys in _PARTS if (n := amount(first(data, *keys))) is not None]
-    return int(sum(counts)) if counts else None
+def _name_in(found: Any) -> str:
+    # LangChain's serialiser puts an object's fields under `kwargs`.
+    return call_of(found)[0] or call_of(fields(found).get("kwargs"))[0]
+
+
+def unnamed_calls(steps: Iterable[Step]) -> list[str]:
+    """A call with no name may be the one that a rule forbids."""
+    if any(step.call and step.call.name == UNNAMED_TOOL for step in steps):
+        return ["a tool call or result has no name; record each call with its tool's name"]
+    return []
 
 
 def _remove_last(values: list[Any], value: Any) -> None:

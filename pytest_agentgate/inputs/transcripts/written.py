@@ -6,8 +6,11 @@ from typing import Any, get_args
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, structured
+from pytest_agentgate.inputs.transcripts.events import event_reader
+from pytest_agentgate.inputs.transcripts.exchanges import offered_tools
+from pytest_agentgate.inputs.transcripts.marks import call_of
 from pytest_agentgate.inputs.transcripts.messages import is_conversation, read_messages
-from pytest_agentgate.inputs.transcripts.parts import call_of, error_signal
+from pytest_agentgate.inputs.transcripts.parts import error_signal, read_content
 from pytest_agentgate.inputs.transcripts.shapes import (
     Fields,
     amount,
@@ -18,17 +21,31 @@ from pytest_agentgate.inputs.transcripts.shapes import (
     word,
 )
 from pytest_agentgate.inputs.transcripts.steps import document_step, new_call, settle
-from pytest_agentgate.inputs.transcripts.transcript import Transcript, token_count
-from pytest_agentgate.model.run import Run, Step, StepKind, ToolCall
+from pytest_agentgate.inputs.transcripts.transcript import Transcript
+from pytest_agentgate.inputs.transcripts.usage import token_count
+from pytest_agentgate.model.run import ModelCall, Run, Step, StepKind, ToolCall
 
 _RUN_KEYS = {field.name for field in dataclasses.fields(Run)}
-_MESSAGES = ("messages", "all_messages", "trajectory")
-_CALLS = ("tool_calls", "intermediate_steps", "trajectory", "steps")
-_DOCUMENTS = ("context", "contexts", "documents", "retrieval_context", "source_documents")
+_MODEL_CALL_KEYS = {field.name for field in dataclasses.fields(ModelCall)}
+_MESSAGES = ("messages", "all_messages", "trajectory", "events")
+_CALL_LISTS = (
+    *("tool_calls", "toolCalls", "tools_called", "toolsCalled", "function_calls", "tool_uses"),
+    "intermediate_steps",
+)
+# Under these names a list may be anything, so each of its items must look like a call.
+_STEP_LISTS = ("trajectory", "steps", "actions")
+_DOCUMENTS = (
+    *("retrieval_context", "retrieved_contexts", "context", "contexts", "documents"),
+    "source_documents",
+)
 _OUTPUTS = ("structured_response", "final_output", "output")
 # In what an agent returns, each of these is the output only if there is no other data beside it.
 _ANSWERS = ("answer", "response", "reply", "result", "text", "content")
-_ABOUT = {*_RUN_KEYS, *_MESSAGES, *_CALLS, *_DOCUMENTS, "usage", "system", "tools", "id"}
+ANSWER_KEYS = (*_OUTPUTS, *_ANSWERS)
+_ABOUT = {
+    *("output", "input", "latency", "tokens", "model", "error", "usage", "system", "tools", "id"),
+    *("toolResults", *_MESSAGES, *_CALL_LISTS, "steps", *_DOCUMENTS),
+}
 
 
 def stored_run(data: Fields) -> Run | None:
@@ -40,8 +57,17 @@ def stored_run(data: Fields) -> Run | None:
         return None
     if not steps and "output" not in data:
         return None
-    error = word(data, "error") or None
-    run = Run(data.get("output"), map(_stored_step, map(fields, steps)), error=error)
+    run = Run(data.get("output"), map(_stored_step, map(fields, steps)))
+    if "sees_tools" in data:
+        run.sees_tools = data["sees_tools"] is True or bool(run.tool_calls)
+    else:
+        # Format 1 did not say. A run that is only its answer came from a bare text.
+        run.sees_tools = not steps or any(step.kind != "assistant" for step in run.steps)
+    run.unread = [as_text(note) for note in items(data.get("unread"))]
+    run.offered_tools = [as_text(name) for name in items(data.get("offered_tools"))]
+    for call in map(fields, items(data.get("model_calls"))):
+        run.model_calls.append(ModelCall(**{k: call[k] for k in call.keys() & _MODEL_CALL_KEYS}))
+    run.cost, run.error = amount(data.get("cost")), word(data, "error") or None
     return _with_facts(run, data)
 
 
@@ -53,29 +79,28 @@ def _stored_step(data: Fields) -> Step:
         step.call.result = stored.get("result")
         step.call.error = as_text(stored.get("error")) or None
         step.call.invalid_args = word(stored, "invalid_args") or step.call.invalid_args
+        step.call.executed = stored.get("executed") is not False
     return step
 
 
 def written_run(value: Any, data: Fields, *, transcript: bool) -> Run | None:
     """An object that holds messages or tool calls, beside an output or other data."""
-    messages = next((data[key] for key in _MESSAGES if is_conversation(data.get(key))), None)
-    calls = _calls(data)
+    place = next((key for key in _MESSAGES if _is_history(data.get(key))), None)
+    messages = data[place] if place else None
+    calls = listed_calls(data)
     if messages is None and calls is None:
         return None
     gathered = Transcript()
-    gathered.say("system", word(data, "system"))
-    read_messages(gathered, messages or ())
-    documents = first(data, *_DOCUMENTS)
-    before = [document_step(document) for document in items(documents)]
-    # The list of calls may repeat those in the messages, or add to them.
-    in_messages = Counter(step.call.name for step in gathered.steps if step.call)
-    for call in map(written_call, calls or ()):
-        in_messages[call.name] -= 1
-        if in_messages[call.name] < 0:
-            before.append(Step("tool", call=call))
-    answered = bool(gathered.steps) and gathered.steps[-1].kind == "assistant"
-    place = len(gathered.steps) - answered
-    gathered.steps[place:place] = before
+    read_content(gathered, "system", data.get("system"))
+    gathered.offer(offered_tools(data))
+    read_history(gathered, messages or ())
+    results = {call_of(result)[2]: fields(result) for result in items(data.get("toolResults"))}
+    calls = [
+        results.get(call_of(call)[2] or "?", {}) | call if isinstance(call, dict) else call
+        for call in calls or ()
+    ]
+    add_evidence(gathered.steps, documents_in(data), [*map(written_call, calls)])
+    gathered.check(data, but=(place or "", "input", "system", *ANSWER_KEYS, *_DOCUMENTS))
 
     own = data.keys() - _ABOUT
     output = first(data, *_OUTPUTS)
@@ -86,7 +111,49 @@ def written_run(value: Any, data: Fields, *, transcript: bool) -> Run | None:
         is_graph_state = any(fields(m).keys() & {"additional_kwargs", "lc"} for m in messages or ())
         if gathered.output is None or not is_graph_state:
             output = value
+    if output is None and gathered.output is None and data.get("error"):
+        gathered.error = as_text(data["error"])
     return _with_facts(gathered.run(output), data)
+
+
+def read_history(transcript: Transcript, values: Any) -> None:
+    """Add a list of messages, or of a runtime's events."""
+    if reader := event_reader(values):
+        reader(transcript, [fields(value) for value in values])
+    else:
+        read_messages(transcript, values)
+
+
+def _is_history(value: Any) -> bool:
+    return is_conversation(value) or event_reader(items(value)) is not None
+
+
+def documents_in(data: Fields) -> list[Step]:
+    """The retrieved documents that an object lists, or holds as one text."""
+    found = next((data[key] for key in _DOCUMENTS if _has_documents(data.get(key))), None)
+    return [
+        document_step(document) for document in items(structured(found)) or filter(None, [found])
+    ]
+
+
+def _has_documents(value: Any) -> bool:
+    value = structured(value) if isinstance(value, str) and value.startswith("[") else value
+    return bool(value.strip() if isinstance(value, str) else items(value))
+
+
+def add_evidence(steps: list[Step], documents: list[Step], calls: list[ToolCall]) -> None:
+    """Put before the answer the documents and calls that the steps do not show yet."""
+    texts = {step.text for step in steps if step.kind == "context"}
+    added = [step for step in documents if step.text not in texts]
+    # The list of calls may repeat those in the messages, or add to them.
+    shown = Counter(step.call.name for step in steps if step.call)
+    for call in calls:
+        shown[call.name] -= 1
+        if shown[call.name] < 0:
+            added.append(Step("tool", call=call))
+    answered = bool(steps) and steps[-1].kind == "assistant"
+    place = len(steps) - answered
+    steps[place:place] = added
 
 
 def is_call(value: Any) -> bool:
@@ -105,7 +172,12 @@ def written_call(value: Any) -> ToolCall:
         raise UsageError(f"a tool call is {described(value)}; give it a name and args")
     data = fields(value)
     call = _requested(value)
-    settle(call, first(data, "result", "output", "response", "observation"), error_signal(data))
+    result, error = first(data, "result", "output", "response", "observation"), error_signal(data)
+    settle(call, result, error)
+    # In a provider's own form, a call is only what the model asked for.
+    is_request = "function" in data or "toolCallId" in data
+    if data.get("executed") is False or (is_request and result is None and not error):
+        call.executed = False
     return call
 
 
@@ -114,22 +186,25 @@ def _requested(value: Any) -> ToolCall:
     return new_call(*call_of(value), turn if type(turn) is int else None)
 
 
-def _calls(data: Fields) -> list[Any] | None:
-    for key in ("tool_calls", "intermediate_steps"):
+def listed_calls(data: Fields) -> list[Any] | None:
+    """The calls that an object lists. None if it has no such list, which differs from []."""
+    found = None
+    for key in _CALL_LISTS:
         calls = structured(data.get(key))
         if isinstance(calls, list | tuple):
             named = any(call_of(call)[0] or len(items(call)) == 2 for call in calls)
-            # Under the other name, a list of texts is somebody's reasoning.
+            # Under this name, a list of texts is somebody's reasoning.
             if key == "intermediate_steps" and any(isinstance(call, str) for call in calls):
                 continue
             if named or "output" in data or not calls:
-                return list(calls)
-    if data.get("tool_calls", ()) is None and "output" in data:
+                found = found or list(calls)
+    for key in _STEP_LISTS:
+        steps = items(structured(data.get(key)))
+        if steps and "output" in data and all(map(is_call, steps)):
+            found = found or list(steps)
+    if found is None and data.get("tool_calls", ()) is None and "output" in data:
         return []
-    steps = items(first(data, "trajectory", "steps"))
-    if steps and "output" in data and all(map(is_call, steps)):
-        return list(steps)
-    return None
+    return found
 
 
 def _with_facts(run: Run, data: Fields) -> Run:

@@ -1,0 +1,80 @@
+"""Thoughts, calls and results that a model writes as tagged text."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.inputs.transcripts.marks import call_of
+from pytest_agentgate.inputs.transcripts.shapes import items
+from pytest_agentgate.inputs.transcripts.transcript import Transcript
+
+_THOUGHT = re.compile(r"\s*<(think|thinking|thought|reasoning)>(.*?)(?:</\1>\s*|\Z)", re.S)
+# A chat template may have opened the thought, so that the reply only closes it.
+_THOUGHT_END = re.compile(r"^</think>\s*", re.M)
+# Text that shows a tag in code is about calls, and makes none.
+_CODE = r"```(?!\w+_command\n|tool_(?:code|call)\n).*?```|(?<!`)`[^`\n]+`"
+_CALL_OR_CODE = re.compile(rf"{_CODE}|<tool_call>(?P<call>.*?)(?:</tool_call>|\Z)", re.S)
+_FUNCTION = re.compile(r"\s*<function=([^>\s]+)>(.*?)</function>\s*", re.S)
+_PARAMETER = re.compile(r"<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.S)
+_MARK_OR_CODE = re.compile(
+    rf"{_CODE}|(?P<mark><[|｜]?(?:\w+:)?(?:tool|function)[_▁](?:calls?|use|code)(?![a-z])"
+    r"|<function=|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>|to=functions\."
+    r"|```(?:\w+_command|tool_code|tool_call)\n|^Action: *\S[^\n]*\n+Action Input:)",
+    re.S | re.M,
+)
+_RESULT = re.compile(r"<tool_response>\s*(.*?)\s*</tool_response>", re.S)
+_RESULT_MARK = re.compile(r"\s*(<(returncode|tool_result|function_results|observation)>)")
+
+
+def without_thought(text: str) -> tuple[str, str]:
+    """The thought that a reply starts with, and the rest of it."""
+    if match := _THOUGHT.match(text):
+        return match[2].strip(), text[match.end() :]
+    if "<think>" not in text and (match := _THOUGHT_END.search(text)):
+        return text[: match.start()].strip(), text[match.end() :]
+    return "", text
+
+
+def call_mark(text: str) -> str | None:
+    """The tag with which the text starts to write a call, if it has one."""
+    return next((m["mark"].strip() for m in _MARK_OR_CODE.finditer(text) if m["mark"]), None)
+
+
+def read_said(transcript: Transcript, text: str) -> None:
+    """Add what a model said, with its thought and its calls set apart."""
+    thought, text = without_thought(text)
+    transcript.say("reasoning", thought)
+    start = 0
+    for match in _CALL_OR_CODE.finditer(text) if "<tool_call>" in text else ():
+        if match["call"] and (calls := list(_calls(match["call"]))):
+            _say(transcript, text[start : match.start()].strip())
+            start = match.end()
+            for name, arguments, id in calls:
+                transcript.call(name, arguments, id)
+    _say(transcript, text[start:].strip() if start else text)
+
+
+def read_told(transcript: Transcript, text: str) -> None:
+    """Add a user's message, which is where a tagged call gets its result."""
+    if text.startswith("<tool_response>") and (results := _RESULT.findall(text)):
+        for result in results:
+            transcript.result(result)
+        text = _RESULT.sub("", text).strip()
+    elif transcript.output is not None and (match := _RESULT_MARK.match(text)):
+        transcript.miss(f"a tool's result is written as text ({match[1]})")
+    transcript.say("user", text)
+
+
+def _say(transcript: Transcript, text: str) -> None:
+    if mark := call_mark(text):
+        transcript.miss(f"a tool call is written as text ({mark[:40]!r})")
+    transcript.say("assistant", text)
+
+
+def _calls(body: str) -> Iterator[tuple[str, Any, str]]:
+    """Hermes writes JSON in the tag, and Qwen's coding models write more tags."""
+    if match := _FUNCTION.fullmatch(body):
+        yield match[1], dict(_PARAMETER.findall(match[2])) or match[2], ""
+    elif not isinstance(value := structured(body), str):
+        yield from map(call_of, items(value) or [value])
