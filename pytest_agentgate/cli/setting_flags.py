@@ -9,6 +9,7 @@ from pytest_agentgate.common.settings import Settings, load_settings
 
 # What every command that calls the judge takes.
 JUDGING = (
+    "judge",
     "judge_model",
     "concurrency",
     "judge_timeout",

@@ -34,3 +34,16 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     if close := get_close_matches(str(word).lower(), names, n=1):
         return f"did you mean {close[0]!r}?"
     return f"choose from: {', '.join(names) or '(none)'}"
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether a service was out of reach. HTTP libraries raise their own errors from these."""
+    seen: set[int] = set()
+    while error is not None and id(error) not in seen:
+        if isinstance(error, Outage | ConnectionError | TimeoutError):
+            return True
+        if getattr(error, "status_code", None) in (429, 502, 503, 504):
+            return True
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return False

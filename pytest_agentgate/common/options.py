@@ -2,7 +2,7 @@
 
 SWITCH = ""
 # Flags that may be given more than once.
-REPEATABLE = ("tag", "exclude_tag", "change", "report")
+REPEATABLE = ("tag", "exclude_tag", "change", "report", "volatile")
 
 # By task, for `--help`. Each is `setting: (what its value is called, help)`.
 GROUPS = {
@@ -36,13 +36,14 @@ GROUPS = {
         "pool_baseline": (SWITCH, "add this run to the saved baseline, and replace nothing"),
         "max_drop": ("SHARE", "pass only if the interval rules out a drop of this size"),
         "no_confirm": (SWITCH, "give no fresh trials to the cases that got worse"),
-        "confirm_budget": ("SHARE", "the most trials that confirming a regression may add"),
+        "confirm_budget": ("TIMES", "the most fresh trials, as a multiple of the run's own"),
         "accepted": ("FILE", "the file that `agentgate accept` writes"),
         "early_stop": (SWITCH, "shuffle the cases; stop once a regression is certain"),
     },
     "paying less": {
         "reuse": ("DIR", "answer the agent's model requests from DIR, and add new ones to it"),
         "offline": (SWITCH, "with --gate-reuse: a request that is not held is an error"),
+        "volatile": ("REGEX", "with --gate-reuse: text that may differ between requests"),
         "resume": (SWITCH, "continue the run in --gate-out, or the latest one"),
         "record": ("FILE", "record the agent's runs and the judge's replies"),
         "replay": ("FILE", "replay a recording; nothing is called and a miss is an error"),
@@ -55,6 +56,7 @@ GROUPS = {
         "max_cost": ("MONEY", "stop before the judge costs more than this"),
     },
     "the judge": {
+        "judge": ("MODULE:NAME", "a judge object of your own, in place of a model's name"),
         "judge_model": ("NAME", "the judge's model"),
         "qualify": (SWITCH, "write the qualification of each judge that this run measures"),
         "qualifications": ("DIR", "folder of qualification records (default: qualifications)"),

@@ -1,6 +1,7 @@
 """Settings: a flag beats `AGENTGATE_*`, which beats `[tool.agentgate]`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -11,7 +12,15 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
-from pytest_agentgate.common.validation import Amount, Count, Positive, Share, Spec, Whole
+from pytest_agentgate.common.validation import (
+    Amount,
+    Count,
+    OneOrMany,
+    Positive,
+    Share,
+    Spec,
+    Whole,
+)
 
 PREFIX = "AGENTGATE_"
 # Read from the environment alone, so that no settings file invites a key.
@@ -40,6 +49,10 @@ class Price(Spec):
 
 class QualificationBar(Spec):
     min_labels: Count = 50
+    min_labels_per_side: Count = 20
+    # The most that the 95% interval of each rate may reach.
+    max_false_pass_rate: Share = 0.3
+    max_false_block_rate: Share = 0.3
     min_accuracy: Share = 0.8
     min_position_consistency: Share = 0.8
 
@@ -59,6 +72,8 @@ class Settings(Spec):
     # Per-test fixtures that change nothing an agent could see, and so let cases overlap.
     inert_fixtures: Words = Field(default_factory=list)
 
+    # `module:attribute` of a judge object, in place of a model's name.
+    judge: str | None = None
     judge_model: str | None = None
     judge_base_url: str | None = None
     judge_timeout: Positive = 120
@@ -98,6 +113,10 @@ class Settings(Spec):
     regrade: Path | None = None
     reuse: Path | None = None
     offline: bool = False
+    reuse_days: Positive = 30
+    reuse_max_mb: Positive = 200
+    # Text that may differ between two requests that count as the same.
+    volatile: OneOrMany[re.Pattern[str]] = Field(default_factory=list)
     resume: bool = False
 
     max_calls: Whole | None = None
@@ -154,6 +173,8 @@ class Settings(Spec):
         for one, other in [("replay", "regrade"), ("record", "resume"), ("early_stop", "shard")]:
             if getattr(self, one) and getattr(self, other):
                 raise ValueError(f"`{one}` and `{other}` exclude each other; drop one")
+        if self.offline and self.stage == "release":
+            raise ValueError("a release reuses no reply, so it cannot be `offline`; drop that")
         return self
 
     @property

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_agentgate.common.errors import Outage
+from pytest_agentgate.common.errors import is_outage
 from pytest_agentgate.model.grades import (
     Agreement,
     CriterionResult,
@@ -31,7 +31,7 @@ class Fault:
 
     @classmethod
     def of(cls, culprit: Culprit, error: Exception) -> "Fault":
-        return cls(culprit, str(error), kind="outage" if isinstance(error, Outage) else "other")
+        return cls(culprit, str(error), kind="outage" if is_outage(error) else "other")
 
 
 @dataclass(slots=True)
