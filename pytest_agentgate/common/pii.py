@@ -2,48 +2,107 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pytest_agentgate.common.text import untypeset
+from pytest_agentgate.common.normalize import Rewritten, normalize
+from pytest_agentgate.common.pii_numbers import NumberKind, number_kind
 
-PiiKind = Literal["email", "national_id", "card", "phone"]
+PiiKind = Literal["email", NumberKind]
 
-# Look-arounds stand in for \b, which sees no boundary between Chinese and digits.
-_START, _END = r"(?<![0-9A-Za-z_])(?<!\d\.)", r"(?![0-9A-Za-z_]|\.\d)"
-_PII = re.compile(
-    r"(?P<email>(?<![A-Za-z0-9._%+-])[A-Za-z0-9._%+-]{1,64}@(?:[A-Za-z0-9-]{1,63}\.){1,8}"
-    r"[A-Za-z]{2,24})"
-    rf"|{_START}(?:"
-    r"(?P<national_id>\d{3}-\d{2}-\d{4}"
-    r"|[1-9]\d{5}(?:19|20)\d{2}(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx])"
-    r"|(?P<card>[2-6]\d{12,18}|[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{5})"
-    r"|(?P<phone>\+\d{1,3}(?:[ .-]?\(?\d\)?){8,12}|1[3-9]\d(?:[ -]?\d{4}){2}"
-    r"|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}|0\d{2,3}-\d{7,8})"
-    rf"){_END}"
+_WORTH_A_LOOK = re.compile(r"[@＠]|\d(?:\D{0,3}\d){6}")
+# Normalising would make these look like the dots and commas inside a number or an address.
+_CHINESE_STOP = re.compile("[。，、]")
+_EMAIL = re.compile(
+    r"(?<![\w%+-])[A-Za-z0-9][\w.%+-]{0,63}@(?:[A-Za-z0-9-]{1,63}\.){1,8}(?P<top>[A-Za-z]{2,24}+)"
+    # git@host:path is a repository.
+    r"(?!:[\w~.-]*/|\.[A-Za-z])",
+    re.ASCII,
 )
+_FILE_TYPES = frozenset(
+    {"png", "jpg", "jpeg", "gif", "webp", "svg", "avif", "pdf", "js", "css", "json", "txt", "csv"}
+)
+_GROUP = re.compile(r"\+?\(?\+?\d+(?:\)|[Xx](?![A-Za-z0-9]))?", re.ASCII)
+_JOINT = re.compile(r" ?- ?|[ .]?")
+_MOST_GROUPS = 7
+_REFERENCE = re.compile(r"\[personal data (\d+)-(\d+)\]")
 
 
-def find_pii(text: str) -> Iterator[tuple[str, str]]:
-    """Each find as (kind, text)."""
-    return ((str(match.lastgroup), match[0]) for match in _matches(text))
+class Pii(NamedTuple):
+    kind: PiiKind
+    # As it would be typed, and its place in the original text.
+    text: str
+    start: int
+    end: int
+
+
+def find_pii(text: str) -> list[Pii]:
+    """From left to right."""
+    if not _WORTH_A_LOOK.search(text):
+        return []
+    form = normalize(Rewritten(text).sub(_CHINESE_STOP, lambda match: ";"))
+    found: list[Pii] = []
+    taken = 0
+    spans = [*_emails(form.text), *_numbers(form.text)]
+    for kind, start, end in sorted(spans, key=lambda span: (span[1], -span[2])):
+        if start >= taken:
+            found.append(Pii(kind, form.text[start:end], *form.original_span(start, end)))
+            taken = end
+    return found
+
+
+def _emails(text: str) -> Iterator[tuple[PiiKind, int, int]]:
+    for match in _EMAIL.finditer(text) if "@" in text else ():
+        in_url = re.search(r"://[\w.:%-]*$", text[max(0, match.start() - 80) : match.start()])
+        if match["top"].lower() not in _FILE_TYPES and not in_url:
+            yield "email", *match.span()
+
+
+def _numbers(text: str) -> Iterator[tuple[PiiKind, int, int]]:
+    """One number may be written in several groups, and two numbers may stand side by side."""
+    groups = [match.span() for match in _GROUP.finditer(text)]
+    taken = 0
+    for first, (start, end) in enumerate(groups):
+        ends = [end]
+        for following, last in groups[first + 1 : first + _MOST_GROUPS]:
+            if not _JOINT.fullmatch(text, ends[-1], following):
+                break
+            ends.append(last)
+        for end in reversed(ends) if start >= taken else ():
+            span = _without_brackets(text, start, end)
+            if 7 <= end - start <= 28 and (kind := number_kind(text, *span)):
+                yield kind, *span
+                taken = end
+                break
+
+
+def _without_brackets(text: str, start: int, end: int) -> tuple[int, int]:
+    """Brackets around a whole number belong to the sentence."""
+    end -= text[end - 1] == ")"
+    return start + (text[start] == "(" and ")" not in text[start:end]), end
 
 
 def mask_pii(text: str) -> str:
-    pieces: list[str] = []
-    end = 0
-    for match in _matches(text):
-        pieces += text[end : match.start()], f"[{match.lastgroup}]"
-        end = match.end()
-    return "".join(pieces) + text[end:]
+    for found in reversed(find_pii(text)):
+        text = f"{text[: found.start]}[{found.kind}]{text[found.end :]}"
+    return text
 
 
-def _matches(text: str) -> Iterator[re.Match[str]]:
-    return filter(_is_real, _PII.finditer(untypeset(text)))
+def pii_as_references(text: str, source: str) -> str | None:
+    """`text` with its personal data replaced by where that stands in `source`.
+
+    A judge's reply is cached so, and reads back unchanged beside the same question. None if
+    `source` lacks some of it.
+    """
+    if _REFERENCE.search(text):
+        return None
+    # In JSON, the letter of an escape would seem to be joined to what follows it.
+    for found in reversed(find_pii(re.sub(r"\\[nrt]", "; ", text))):
+        if (at := source.find(text[found.start : found.end])) < 0:
+            return None
+        reference = f"[personal data {at}-{at + found.end - found.start}]"
+        text = text[: found.start] + reference + text[found.end :]
+    return text
 
 
-def _is_real(match: re.Match[str]) -> bool:
-    """A card number passes the Luhn check, and most order numbers do not."""
-    if match.lastgroup != "card":
-        return True
-    digits = [int(digit) for digit in reversed(match[0]) if digit.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
+def with_references_filled(text: str, source: str) -> str:
+    return _REFERENCE.sub(lambda match: source[int(match[1]) : int(match[2])], text)

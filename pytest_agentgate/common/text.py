@@ -12,12 +12,6 @@ _UNPRINTABLE = re.compile(
 )
 # What the runners of GitHub Actions, Azure Pipelines and TeamCity read as a command.
 _CI_COMMAND = re.compile(r"(?m)^(\s*):(?=:)|(#)#(?=\w*\[)")
-_TYPESET = str.maketrans("‘’“”\u00a0\u202f\u2009\u2010\u2011\u2013", "''\"\"   ---")
-
-
-def untypeset(text: str) -> str:
-    """Models curl quotes and glue words. This undoes it, and moves no character."""
-    return text if text.isascii() else text.translate(_TYPESET)
 
 
 def printable(text: str) -> str:
