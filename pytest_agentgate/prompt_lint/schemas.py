@@ -1,16 +1,22 @@
 """Fields of a JSON Schema whose values are left open."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.prompt_lint.fields import need_of, unbounded
 from pytest_agentgate.prompt_lint.findings import Finding, Quote
 
 Place = tuple[str | int, ...]
 _NAMED = ("properties", "$defs", "definitions", "patternProperties")
 _SAME_FIELD = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf")
+# The last word of a field's name tells an id, which has no range, and a choice, which has a list.
+_NAMES_ID = re.compile(r"(?:^|_)(?:id|ids|number|no|code|index|timestamp|year)$|(?:编号|单号)$")
+_NAMES_CHOICE = re.compile(
+    r"(?:^|_)(?:action|status|category|decision|verdict|level|priority|severity|intent|sentiment"
+    r"|label|type)$|(?:动作|状态|类别|分类|决策|等级|级别|优先级|意图|类型)$"
+)
 
 
 def is_schema(value: Any) -> bool:
@@ -30,7 +36,8 @@ def open_fields(
     for name, place, field in _fields(schema, schema, "(the whole output)", ()):
         if missing := _missing(name, field, strict):
             shown = clip(f"{dumps(name)}: {dumps(field)}", 160)
-            yield unbounded(name, *missing, Quote(file, line_of(place), shown))
+            message = f"the output field `{name}` has no {missing[0]}; {missing[1]}"
+            yield Finding("unbounded", message, (Quote(file, line_of(place), shown),))
 
 
 def _fields(
@@ -75,13 +82,13 @@ def _missing(name: str, field: dict[str, Any], strict: bool) -> tuple[str, str] 
         return None
     kinds = field["type"] if isinstance(field.get("type"), list) else [field.get("type")]
     numeric, textual = "number" in kinds or "integer" in kinds, "string" in kinds
-    need = need_of(name, numeric=numeric, textual=not numeric)
-    if numeric and need == "range":
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
+    if numeric and not _NAMES_ID.search(words):
         ends = ("minimum", "maximum")
         lacking = [e for e in ends if e not in field and f"exclusive{e.title()}" not in field]
         return (" or ".join(lacking), "bound it, or give an enum") if lacking else None
     if textual and not {"pattern", "format"} & field.keys():
-        if need == "choices":
+        if _NAMES_CHOICE.search(words):
             return "enum", "list the values that it may take"
         if strict and "maxLength" not in field:
             return "maxLength", "bound it"

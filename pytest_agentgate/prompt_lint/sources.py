@@ -12,30 +12,35 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.inputs.limits import MB, too_large
-from pytest_agentgate.inputs.text_files import read_text, reading
+from pytest_agentgate.inputs.text_files import read_text, reading, table_encoding
 from pytest_agentgate.prompt_lint.schemas import Place, is_schema
-from pytest_agentgate.prompt_lint.statements import Statement, read_prompt
 
 MAX_PROMPT = 2 * MB
+_FENCED = re.compile(r"(?ms)^ *(?:```|~~~)[^\n]*\n(?P<body>.*?)^ *(?:```|~~~)")
 
 
 @dataclass(slots=True)
 class Source:
     file: str
-    statements: list[Statement] = field(default_factory=list)
+    # The prose, as each line with its number in the file.
+    lines: list[tuple[int, str]] = field(default_factory=list)
     # Each with the way to find the line of a place in it.
     schemas: list[tuple[dict[str, Any], Callable[[Place], int]]] = field(default_factory=list)
 
+    @property
+    def prose(self) -> str:
+        return "\n".join(text for _, text in self.lines)
+
     def add_prompt(self, lines: list[tuple[int, str]]) -> None:
-        prompt = read_prompt(lines, self.file)
+        """A schema in a fenced block is checked as one, and is no part of the prose."""
+        text = "\n".join(line for _, line in lines)
         in_schemas: set[int] = set()
-        for first, block in prompt.blocks.items():
-            if is_schema(schema := structured(block)):
-                self._add_schema(schema, _nodes(block, is_json=True), (), first)
-                in_schemas.update(range(first, first + block.count("\n") + 1))
-        self.statements += [
-            s for s in prompt.statements if not (s.is_code and s.quote.line in in_schemas)
-        ]
+        for block in _FENCED.finditer(text):
+            if is_schema(schema := structured(body := block["body"])):
+                first = text.count("\n", 0, block.start("body"))
+                self._add_schema(schema, _nodes(body, is_json=True), (), lines[first][0])
+                in_schemas.update(range(first - 1, first + body.count("\n") + 1))
+        self.lines += [line for index, line in enumerate(lines) if index not in in_schemas]
 
     def add_data(self, data: Any, root: yaml.Node | None) -> None:
         for place, value in _leaves(data, ()):
@@ -56,14 +61,16 @@ def read_source(path: Path) -> Source:
     with reading(path):
         if path.stat().st_size > MAX_PROMPT:
             raise too_large(path, "the file", MAX_PROMPT, "give the prompt alone")
-    source, text, suffix = Source(path.as_posix()), read_text(path), path.suffix.lower()
+    source, suffix = Source(path.as_posix()), path.suffix.lower()
+    is_data = suffix in (".json", ".yaml", ".yml")
+    text = read_text(path, None if is_data else table_encoding(path))
     if "\0" in text:
         raise UsageError(f"{path} is not text; save the prompt as .md or .txt")
-    if suffix in (".json", ".yaml", ".yml"):
+    if is_data:
         source.add_data(read_document(path), _nodes(text, is_json=suffix == ".json"))
     else:
         source.add_prompt(list(enumerate(text.split("\n"), 1)))
-    if not (source.statements or source.schemas):
+    if not (source.prose.strip() or source.schemas):
         raise UsageError(f"{path} holds no prompt and no JSON Schema; check the path")
     return source
 
