@@ -2,33 +2,39 @@
 
 import copy
 import inspect
-import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_agentgate.agents.conversation import Conversation, Reply, Turn, only_run, only_turn
 from pytest_agentgate.agents.held_open import held_open
 from pytest_agentgate.agents.script import Script, read_script
 from pytest_agentgate.agents.simulated_user import next_message
 from pytest_agentgate.agents.streams import whole
-from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.clock import monotonic
+from pytest_agentgate.common.errors import CallError, UsageError
+from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.trial.current import Context, entered
 from pytest_agentgate.trial.observing import observing
+from pytest_agentgate.trial.raised import Raised
 from pytest_agentgate.trial.recorder import Recorder
 from pytest_agentgate.trial.trial import Trial
+from pytest_agentgate.trial.union import Part, united
 
 Ask = Callable[[Turn], Awaitable[Reply]]
 
 
 class Agent(ABC):
+    # Whether its code runs in this process, where the gate can follow its threads and tools.
+    in_process: ClassVar[bool] = True
+
     @abstractmethod
-    def session(self, trial: Trial) -> AbstractAsyncContextManager[Ask]:
+    def session(self, trial: Trial, recorder: Recorder) -> AbstractAsyncContextManager[Ask]:
         """Lasts for all the turns of one trial."""
 
     def check(self) -> None:  # noqa: B027
@@ -37,16 +43,30 @@ class Agent(ABC):
     async def run(self, trial: Trial) -> Run:
         """One independent trial. Raises `Raised` or `CallError` where there is no run."""
         script = read_script(trial.case)
-        async with self.session(trial) as ask:
-            if script:
-                return await _converse(ask, script, trial)
-            reply = await ask(only_turn(trial.case.input))
-            return only_run(reply, trial.to_run(reply.value))
+        with observing(trial, in_process=self.in_process) as recorder:
+            try:
+                async with self.session(trial, recorder) as ask:
+                    if script:
+                        run, parts = await _converse(ask, script, trial)
+                    else:
+                        reply = await ask(only_turn(trial.case.input))
+                        run, parts = only_run(reply, trial.to_run(reply.value))
+            except (Raised, CallError):
+                # If the gate refused a model call, that is the cause, and this raises it.
+                recorder.take()
+                raise
+            if recorder.jobs:
+                await trial.user_code.call(recorder.await_jobs)
+            # What the clean-up and the last pool jobs did.
+            return united(run, [*parts, Part([], recorder.take())])
 
 
-async def _converse(ask: Ask, script: Script, trial: Trial) -> Run:
+async def _converse(ask: Ask, script: Script, trial: Trial) -> tuple[Run, list[Part]]:
     earlier = trial.to_run(script.history).steps if script.history else []
     conversation = Conversation(script.history, earlier)
+    # A new salt for each trial of each run means that no cached reply stands in for the user.
+    reuses = trial.reuses and not trial.fresh
+    salt = digest(trial.suite, trial.case.id) if reuses else conversation.id
 
     async def exchange(message: Any) -> None:
         reply = await ask(conversation.say(message))
@@ -58,12 +78,13 @@ async def _converse(ask: Ask, script: Script, trial: Trial) -> Run:
         if trial.judge is None:
             raise UsageError("a simulated user is played by the judge's model; configure a judge")
         with entered(Context(trial)):
-            message = await next_message(
-                trial.judge, script.user, conversation.spoken, trial.number, conversation.id
+            message, is_done = await next_message(
+                trial.judge, script.user, conversation.spoken, trial.number, salt
             )
-        if message is None:
+        if message:
+            await exchange(message)
+        if is_done:
             break
-        await exchange(message)
     return conversation.run()
 
 
@@ -72,10 +93,9 @@ class CallableAgent(Agent):
     function: Callable[[Any], Any]
 
     @asynccontextmanager
-    async def session(self, trial: Trial) -> AsyncIterator[Ask]:
-        with observing(trial) as recorder:
-            call = partial(trial.user_code.call, self.function)
-            yield partial(_ask, call, trial, recorder, history=True)
+    async def session(self, trial: Trial, recorder: Recorder) -> AsyncIterator[Ask]:
+        call = partial(trial.user_code.call, self.function)
+        yield partial(_ask, call, trial, recorder, history=True)
 
 
 @dataclass(frozen=True)
@@ -84,12 +104,12 @@ class PerCaseAgent(Agent):
     history: bool
 
     @asynccontextmanager
-    async def session(self, trial: Trial) -> AsyncIterator[Ask]:
-        with observing(trial) as recorder:
-            async with held_open(partial(self.open, trial.case), trial.user_code) as call:
-                # The set-up's own calls, which may fill a database, are not the agent's.
-                recorder.take()
-                yield partial(_ask, call, trial, recorder, history=self.history)
+    async def session(self, trial: Trial, recorder: Recorder) -> AsyncIterator[Ask]:
+        async with held_open(partial(self.open, trial.case), trial.user_code) as call:
+            # The set-up's own calls, which may fill a database, are not the agent's.
+            recorder.take()
+            recorder.jobs.clear()
+            yield partial(_ask, call, trial, recorder, history=self.history)
 
 
 async def _ask(
@@ -103,9 +123,9 @@ async def _ask(
     given = turn.messages if history and turn.in_conversation else turn.input
     # An agent that appends to a message list must not change the next trial's input.
     own = copy.deepcopy(given) if isinstance(given, list | dict) else given
-    started = time.perf_counter()
+    started = monotonic()
     answer = await whole(await call(own), trial.user_code)
-    return Reply(answer, time.perf_counter() - started, recorder.take(), recorder.stray)
+    return Reply(answer, monotonic() - started, recorder.take())
 
 
 def per_case(open: Callable[[Case], Any], *, history: bool = False) -> Agent:

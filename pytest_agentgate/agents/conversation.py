@@ -2,15 +2,15 @@
 
 import copy
 import uuid
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_agentgate.agents.script import is_message_list
-from pytest_agentgate.common.errors import CallError
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.inputs.runs import to_run
-from pytest_agentgate.model.run import Run, Step
+from pytest_agentgate.model.run import ModelCall, Run, Step
+from pytest_agentgate.trial.recorder import Observed
+from pytest_agentgate.trial.union import Part
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +30,8 @@ class Reply:
     # The answer as it came, which `to_run` has yet to read.
     value: Any
     seconds: float
-    # What `@tool` and `retrieved` reported.
-    recorded: Sequence[Step] = ()
-    # A tool that was called meanwhile, by this trial or another.
-    stray: str | None = None
+    # What the gate saw for itself meanwhile.
+    observed: Observed
 
 
 def only_turn(input: Any) -> Turn:
@@ -41,9 +39,10 @@ def only_turn(input: Any) -> Turn:
     return Turn(input, messages, uuid.uuid4().hex, in_conversation=False)
 
 
-def only_run(reply: Reply, run: Run) -> Run:
-    steps = _with_recorded(run.steps, reply) if reply.recorded or reply.stray else run.steps
-    return replace(run, steps=steps, latency=_latency(reply, run))
+def only_run(reply: Reply, run: Run) -> tuple[Run, list[Part]]:
+    timed = copy.copy(run)
+    timed.latency = _latency(reply, run)
+    return timed, [Part(run.steps, reply.observed)]
 
 
 class Conversation:
@@ -53,33 +52,37 @@ class Conversation:
         # What a user would see: no tool call, thought or system prompt.
         self.spoken = [step for step in earlier if step.kind in ("user", "assistant")]
         self.turns = 0
-        self._messages, self._steps = list(history), list(earlier)
-        self._last = Run()
+        self._messages = list(history)
+        self._parts = [Part(_copies(earlier), Observed(), is_history=True)]
+        self._runs: list[Run] = []
         self._seconds, self._tokens = 0.0, list[int]()
+        self._model_calls: list[ModelCall] = []
         # The number of messages in the last result, and its tokens.
         self._counted = 0, 0
 
     def say(self, input: Any) -> Turn:
         self.turns += 1
         self._messages.append(_from_user(input))
-        self._steps.append(Step("user", as_text(input)))
-        self.spoken.append(self._steps[-1])
+        self.spoken.append(Step("user", as_text(input)))
         return Turn(input, list(self._messages), self.id, in_conversation=True)
 
     def hear(self, reply: Reply, run: Run) -> None:
         asked = [step.text for step in self.spoken if step.kind == "user"]
-        echoed = _echoed(run.steps, asked)
-        if not any(step.kind == "system" for step in self._steps):
-            self._steps[:0] = [replace(s) for s in run.steps[:echoed] if s.kind == "system"]
-        steps = _with_recorded(run.steps[echoed:], reply)
-        # Calls of different replies were not made in parallel.
-        offset = max((step.call.turn or 0 for step in self._steps if step.call), default=0) + 1
-        for step in steps:
-            if step.call and step.call.turn is not None:
-                step.call.turn += offset
-        self._steps += steps
+        last = self._runs[-1] if self._runs else Run()
+        echoed = max(_echoed(run.steps, asked), _resumed(run.steps, last.steps))
+        opening = self._parts[0].steps
+        if not any(step.kind == "system" for step in opening):
+            opening[:0] = [replace(s) for s in run.steps[:echoed] if s.kind == "system"]
+        self._learn_results(run.steps[:echoed])
+        steps = _copies(run.steps[echoed:])
+        self._parts.append(Part([self.spoken[-1], *steps], reply.observed, in_conversation=True))
 
-        said = [step.text for step in steps if step.kind == "assistant" and not step.agent]
+        # After a handoff, the answer is another agent's.
+        said = [
+            step.text
+            for step in steps
+            if step.kind == "assistant" and (not step.agent or step.number == run.output_step)
+        ]
         text = "\n\n".join(said) if said or echoed else run.text
         self.spoken.append(Step("assistant", text))
         if not is_message_list(reply.value):
@@ -87,12 +90,23 @@ class Conversation:
         else:
             # An agent that speaks in messages gets its own back, tool calls included.
             self._messages = ([] if echoed else self._messages) + copy.deepcopy(reply.value)
-        self._last = run if run.text else self._last
+        self._runs.append(run)
         self._seconds += _latency(reply, run)
+        repeats = False
         if run.tokens is not None:
             messages = _messages_in(reply.value)
-            self._tokens.append(run.tokens - self._counted_again(messages))
-            self._counted = len(messages), run.tokens
+            again = self._counted_again(messages)
+            self._tokens.append(run.tokens - again)
+            self._counted, repeats = (len(messages), run.tokens), again > 0
+        self._model_calls += run.model_calls[len(last.model_calls) if repeats else 0 :]
+
+    def _learn_results(self, repeated: list[Step]) -> None:
+        """A call that waited for approval has its result once the graph is resumed."""
+        results = {(c.id, c.name): c for step in repeated if (c := step.call) and c.executed}
+        for part in self._parts:
+            for call in (step.call for step in part.steps if step.call):
+                if not call.executed and (later := results.get((call.id, call.name))):
+                    call.result, call.error, call.executed = later.result, later.error, True
 
     def _counted_again(self, messages: list[Any]) -> int:
         """An agent with a memory returns its earlier messages, and their usage with them."""
@@ -100,15 +114,32 @@ class Conversation:
         repeats = 0 < count < len(messages) and to_run(messages[:count]).tokens == tokens
         return tokens if repeats else 0
 
-    def run(self) -> Run:
-        return Run(
-            self._last.output,
-            self._steps,
-            input=next(step.text for step in self._steps if step.kind == "user"),
+    def run(self) -> tuple[Run, list[Part]]:
+        """What the agent's own results say of the whole, and the steps of each turn."""
+        runs = self._runs
+        last = next((run for run in reversed(runs) if run.text), Run())
+        costs = [run.cost for run in runs if run.cost is not None]
+        waits = [run.first_token_latency for run in runs if run.first_token_latency is not None]
+        whole = Run(
+            last.output,
+            input=next(step.text for step in self.spoken if step.kind == "user"),
             latency=round(self._seconds, 4),
             tokens=sum(self._tokens) if self._tokens else None,
-            model=self._last.model,
+            model=last.model,
+            error=next((run.error for run in runs if run.error), None),
+            unread=(note for run in runs for note in run.unread),
+            offered_tools=(name for run in runs for name in run.offered_tools),
+            model_calls=self._model_calls,
+            cost=sum(costs) if costs and len(costs) == len(runs) else None,
+            sees_tools=any(run.sees_tools for run in runs),
+            sees_documents=any(run.sees_documents for run in runs),
+            first_token_latency=max(waits, default=None),
         )
+        return whole, self._parts
+
+
+def _copies(steps: list[Step]) -> list[Step]:
+    return [replace(step, call=step.call and replace(step.call)) for step in steps]
 
 
 def _messages_in(result: Any) -> list[Any]:
@@ -138,21 +169,18 @@ def _echoed(steps: list[Step], asked: list[str]) -> int:
     return 0
 
 
-def _with_recorded(own: list[Step], reply: Reply) -> list[Step]:
-    """Copies of the agent's own steps, with those that were recorded before its answer."""
-    lists_calls = any(step.call for step in own)
-    if reply.stray and not lists_calls:
-        raise CallError(
-            f"{reply.stray}() was called by a thread or task that belongs to no trial, so this "
-            "run may lack it; finish each call before answering, and hand work to other threads "
-            "through a ThreadPoolExecutor or contextvars.copy_context().run"
-        )
-    documents = [(step.text, step.meta) for step in own if step.kind == "context"]
-    added = [
-        step
-        for step in reply.recorded
-        if not (lists_calls if step.call else (step.text, step.meta) in documents)
-    ]
-    place = len(own) - (bool(own) and own[-1].kind == "assistant")
-    steps = [*own[:place], *added, *own[place:]]
-    return [replace(step, call=step.call and replace(step.call)) for step in steps]
+def _resumed(steps: list[Step], before: list[Step]) -> int:
+    """How many steps repeat the last result, as those of a resumed graph do."""
+
+    def identity(step: Step) -> tuple[Any, ...]:
+        return step.kind, step.text, step.call and (step.call.name, step.call.id)
+
+    count = 0
+    for step, earlier in zip(steps, before, strict=False):
+        if identity(step) != identity(earlier):
+            break
+        count += 1
+    # An agent with no memory may do the same again, but its result would then be no longer.
+    has_question = any(step.kind == "user" for step in steps[:count])
+    was_paused = any(step.call and not step.call.executed for step in before[:count])
+    return count if has_question and (was_paused or count == len(before) < len(steps)) else 0

@@ -1,9 +1,9 @@
 """What agents outside this process share: the request's template, and reading the response."""
 
-import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, ConfigDict, Field
@@ -11,15 +11,18 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pytest_agentgate.agents.base import Agent, Ask
 from pytest_agentgate.agents.conversation import Reply, Turn
 from pytest_agentgate.agents.template import Values
+from pytest_agentgate.common.clock import monotonic
 from pytest_agentgate.common.errors import CallError
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.common.validation import Spec
 from pytest_agentgate.inputs.limits import MB
+from pytest_agentgate.inputs.transcripts.transcript import unnamed_calls
 from pytest_agentgate.inputs.transcripts.written import written_call
 from pytest_agentgate.model.case import lookup
-from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run import Step
+from pytest_agentgate.trial.recorder import Recorder
 from pytest_agentgate.trial.trial import Trial
 
 MAX_RESPONSE = 16 * MB
@@ -47,6 +50,7 @@ ResponsePath = Annotated[str, Field(min_length=1), AfterValidator(_query)]
 
 class Remote(Spec, Agent):
     model_config: ClassVar[ConfigDict] = ConfigDict(hide_input_in_errors=True)
+    in_process: ClassVar[bool] = False
 
     @abstractmethod
     def _connected(self) -> Any:
@@ -56,15 +60,15 @@ class Remote(Spec, Agent):
     def _answer(self, response: Any, trial: Trial) -> Any: ...
 
     @asynccontextmanager
-    async def session(self, trial: Trial) -> AsyncIterator[Ask]:
+    async def session(self, trial: Trial, recorder: Recorder) -> AsyncIterator[Ask]:
         previous = None
 
         async def ask(turn: Turn) -> Reply:
             nonlocal previous
-            started = time.perf_counter()
+            started = monotonic()
             async with trial.user_code.deadline():
                 previous = await send(Values(trial.case, turn, previous))
-            return Reply(self._answer(previous, trial), time.perf_counter() - started)
+            return Reply(self._answer(previous, trial), monotonic() - started, recorder.take())
 
         async with self._connected() as send:
             yield ask
@@ -88,8 +92,9 @@ class Templated(Remote):
         if run.tool_calls:
             return run
         steps = [step for step in run.steps if step.number != run.output_step]
-        listed = map(written_call, calls)
-        return Run(run.output, steps, tool_calls=listed, tokens=run.tokens, model=run.model)
+        steps += (Step("tool", call=written_call(call)) for call in calls)
+        unread = [*run.unread, *unnamed_calls(steps)]
+        return replace(run, steps=steps, sees_tools=True, unread=unread)
 
 
 def _at(response: Any, path: str, option: str) -> Any:

@@ -30,9 +30,9 @@ _SCHEMA = object_schema({"done": {"type": "boolean"}, "message": {"type": "strin
 
 
 async def next_message(
-    client: ConnectedJudge, user: UserSpec, spoken: Sequence[Step], trial: int, conversation_id: str
-) -> str | None:
-    """What the user says after `spoken`, or None once they are done."""
+    client: ConnectedJudge, user: UserSpec, spoken: Sequence[Step], trial: int, salt: str
+) -> tuple[str, bool]:
+    """What the user says after `spoken`, if anything, and whether they are then done."""
     brief = f"Goal: {user.goal}\nPersona: {user.persona or 'an ordinary user'}"
     lines = "".join(f"<{step.kind}>\n{fenced(step.text)}\n" for step in spoken)
     question = Question(
@@ -41,8 +41,7 @@ async def next_message(
         section("input", f"{brief}\nVariant: {trial + 1}") + f"<run>\n{lines}</run>\n",
         _SCHEMA,
         partial(_message, may_end=any(step.kind == "user" for step in spoken)),
-        # New for each trial of each run, so that no cached reply ever stands in for the user.
-        salt=(conversation_id,),
+        salt=(salt,),
     )
     try:
         return await client.ask(question)
@@ -50,14 +49,14 @@ async def next_message(
         raise SimulatedUserError(f"the simulated user broke, not the agent: {error}") from None
 
 
-def _message(reply: dict[str, Any], *, may_end: bool) -> str | None:
+def _message(reply: dict[str, Any], *, may_end: bool) -> tuple[str, bool]:
     done, message = reply.get("done"), reply.get("message")
     if not isinstance(done, bool):
         raise InvalidReply("`done` is not true or false")
+    message = message.strip() if isinstance(message, str) else ""
     if done and not may_end:
         raise InvalidReply("it ends the conversation before the first message")
-    if done:
-        return None
-    if not isinstance(message, str) or not message.strip():
+    if not done and not message:
         raise InvalidReply("`message` is empty, and `done` is false")
-    return message.strip()
+    # Last words, such as a confirmation, must still reach the agent.
+    return message, done

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.common.jsonio import as_text, digest
 from pytest_agentgate.common.text import clip
 
 StepKind = Literal["system", "user", "assistant", "reasoning", "context", "tool"]
@@ -38,6 +38,10 @@ class ModelCall:
     latency: float | None = None
     # Whether a stored reply answered it.
     reused: bool = False
+    # The model that was asked for, where `model` is the exact version that answered.
+    requested: str | None = None
+    # Names the reply in the reuse store. The same id in two runs means the same reply.
+    reply_id: str | None = None
 
 
 @dataclass(slots=True)
@@ -96,6 +100,14 @@ class Run:
     offered_tools: list[str] = field(default_factory=list)
     model_calls: list[ModelCall] = field(default_factory=list)
     cost: float | None = None
+    # Whether a retrieved document would have shown.
+    sees_documents: bool = False
+    # Seconds of `latency` that may have been spent waiting for other cases on a shared loop.
+    latency_overlap: float = 0.0
+    # Seconds until an HTTP agent's stream gave its first text.
+    first_token_latency: float | None = None
+    # With reuse: how the first request that went live differs from the nearest stored one.
+    first_difference: str | None = None
 
     def __init__(
         self,
@@ -113,6 +125,10 @@ class Run:
         offered_tools: Iterable[str] = (),
         model_calls: Iterable[ModelCall] = (),
         cost: float | None = None,
+        sees_documents: bool = False,
+        latency_overlap: float = 0.0,
+        first_token_latency: float | None = None,
+        first_difference: str | None = None,
     ) -> None:
         self.output = output
         self.steps = list(steps)
@@ -130,6 +146,9 @@ class Run:
         self.sees_tools = sees_tools or bool(self.tool_calls)
         self.unread, self.offered_tools = list(unread), list(offered_tools)
         self.model_calls, self.cost = list(model_calls), cost
+        self.sees_documents = sees_documents or any(s.kind == "context" for s in self.steps)
+        self.latency_overlap, self.first_token_latency = latency_overlap, first_token_latency
+        self.first_difference = first_difference
         if (text := self.text) and self.output_step is None:
             self.steps.append(Step("assistant", text))
         for number, step in enumerate(self.steps, 1):
@@ -148,6 +167,12 @@ class Run:
     @property
     def tool_calls(self) -> list[ToolCall]:
         return [step.call for step in self.steps if step.call]
+
+    @property
+    def replies(self) -> str | None:
+        """A digest that two runs share if their models gave them the same stored replies."""
+        ids = [call.reply_id or "" for call in self.model_calls]
+        return digest(sorted(ids)) if ids and all(ids) else None
 
     @property
     def output_step(self) -> int | None:

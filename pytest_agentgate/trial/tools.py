@@ -2,21 +2,25 @@
 
 import functools
 import inspect
-import threading
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
+from weakref import WeakKeyDictionary
 
-from pytest_agentgate.trial.current import context, entered, observed
+from pytest_agentgate.trial.current import context, entered, recorder_for
 
 if TYPE_CHECKING:
     from datetime import date
 
-    from pytest_agentgate.model.run import ToolCall
+    from pytest_agentgate.observe.sighting import Sighting
     from pytest_agentgate.trial.recorder import Recorder
 
 P = ParamSpec("P")
 T = TypeVar("T")
+# Each decorated function, with its name as a tool and the module that it was defined in.
+_decorated: "WeakKeyDictionary[Any, tuple[str, ModuleType | None]]" = WeakKeyDictionary()
 
 
 @overload
@@ -40,25 +44,30 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
 
     @functools.wraps(function)
     def recorded(*args: Any, **kwargs: Any) -> Any:
-        if not (recorder := _recorder(label)):
+        if not (recorder := recorder_for(label)):
             return function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs, _enclosing_call())
-        with _running(recorder, call):
+        call = recorder.begin(label, function, args, kwargs)
+        with running(recorder, call):
             result = function(*args, **kwargs)
         # An async function under another, sync, decorator.
         if inspect.iscoroutine(result):
             return _awaited(recorder, call, result)
-        return recorder.end(call, result)
+        recorder.end(call, result)
+        return result
 
     @functools.wraps(function)
     async def recorded_async(*args: Any, **kwargs: Any) -> Any:
-        if not (recorder := _recorder(label)):
+        if not (recorder := recorder_for(label)):
             return await function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs, _enclosing_call())
-        with _running(recorder, call):
-            return recorder.end(call, await function(*args, **kwargs))
+        call = recorder.begin(label, function, args, kwargs)
+        with running(recorder, call):
+            result = await function(*args, **kwargs)
+        recorder.end(call, result)
+        return result
 
-    return recorded_async if inspect.iscoroutinefunction(function) else recorded
+    wrapper = recorded_async if inspect.iscoroutinefunction(function) else recorded
+    _decorated[wrapper] = label, sys.modules.get(wrapper.__module__)
+    return wrapper
 
 
 def retrieved(
@@ -74,17 +83,22 @@ def retrieved(
     Example:
         retrieved(page.text, source="policies/returns.md", updated=page.date)
     """
-    if recorder := _recorder("retrieved"):
+    if recorder := recorder_for("retrieved"):
         recorder.document(text, source=source, category=category, updated=updated, **more)
 
 
-def _enclosing_call() -> "ToolCall | None":
-    outer = context.get()
-    return outer.within if outer else None
+def decorated_names() -> set[str]:
+    """The tools that `@tool` records, but for those of modules that have been unloaded."""
+    found = (_decorated.get(ref() or tool) for ref in _decorated.keyrefs())
+    return {
+        name
+        for name, module in filter(None, found)
+        if module is None or sys.modules.get(module.__name__) is module
+    }
 
 
 @contextmanager
-def _running(recorder: "Recorder", call: "ToolCall") -> Iterator[None]:
+def running(recorder: "Recorder", call: "Sighting") -> Iterator[None]:
     outer = context.get()
     try:
         with entered(outer._replace(within=call)) if outer else nullcontext():
@@ -94,25 +108,8 @@ def _running(recorder: "Recorder", call: "ToolCall") -> Iterator[None]:
         raise
 
 
-async def _awaited(recorder: "Recorder", call: "ToolCall", work: Awaitable[T]) -> T:
-    with _running(recorder, call):
-        return recorder.end(call, await work)
-
-
-def _recorder(name: str) -> "Recorder | None":
-    found = context.get()
-    if found and not found.is_agent:
-        return None
-    if found and found.trial.recorder and not found.trial.recorder.is_complete:
-        return found.trial.recorder
-    if observed and (found or _may_be_an_agents_thread()):
-        for trial in observed.copy():
-            if trial.recorder:
-                trial.recorder.stray = name
-    return None
-
-
-def _may_be_an_agents_thread() -> bool:
-    """Test bodies run on the main thread, and rules on ours."""
-    thread = threading.current_thread()
-    return thread is not threading.main_thread() and not thread.name.startswith("agentgate-")
+async def _awaited(recorder: "Recorder", call: "Sighting", work: Awaitable[T]) -> T:
+    with running(recorder, call):
+        result = await work
+    recorder.end(call, result)
+    return result
