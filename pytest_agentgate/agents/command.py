@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from pydantic import Field
 from pytest_agentgate.agents.remote import MAX_RESPONSE, Templated, excerpt, too_large
 from pytest_agentgate.agents.template import PLACEHOLDER, Values, prepared, with_environment
 from pytest_agentgate.common import secrets
+from pytest_agentgate.common.command_line import split_command
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.jsonio import dumps
 
@@ -99,7 +99,7 @@ class CommandAgent(Templated):
 
 def _split(line: str) -> list[str]:
     try:
-        words = shlex.split(line.replace("\\", "\\\\") if sys.platform == "win32" else line)
+        words = split_command(line)
     except ValueError as error:
         raise UsageError(f"the agent's command: {error}; write it as a list of words") from None
     if not words or _SHELL_WORDS.intersection(words):

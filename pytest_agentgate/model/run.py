@@ -26,6 +26,8 @@ class ToolCall:
     step: int | None = None
     # False for a call that the model asked for, and whose result was never seen.
     executed: bool = True
+    # Whether it failed because a service was out of reach.
+    unreachable: bool = False
 
 
 @dataclass(slots=True)

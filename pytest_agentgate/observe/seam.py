@@ -1,9 +1,11 @@
 """What the wrappers of all HTTP libraries share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
+from pytest_agentgate.common.secrets import protect_named
 from pytest_agentgate.observe.exchange import Exchange
 from pytest_agentgate.observe.protocols import ModelRequest, may_be_model_call, model_request
 
@@ -18,14 +20,19 @@ class Seam:
     def __init__(self, begin: Callable[[ModelRequest], Exchange | None]) -> None:
         self._begin = begin
 
-    def exchange(self, method: str, url: str, body: Callable[[], Body]) -> Exchange | None:
+    def exchange(
+        self, method: str, url: str, headers: Mapping[str, Any], body: Callable[[], Body]
+    ) -> Exchange | None:
         """None for whatever is not a trial's model call, which must pass untouched."""
         if not may_be_model_call(method, url):
             return None
         if (outer := _sending.get()) and outer.is_waiting:
             return None
-        request = model_request(url, body())
-        return self._begin(request) if request else None
+        if not (request := model_request(url, body())):
+            return None
+        # A key that came from a vault or a file is not in the environment.
+        protect_named(headers)
+        return self._begin(request)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from pytest_agentgate.common.errors import is_outage
 from pytest_agentgate.common.jsonio import as_text, plain
 from pytest_agentgate.inputs.transcripts.shapes import is_model
 from pytest_agentgate.inputs.transcripts.steps import settle
@@ -82,7 +83,9 @@ class Recorder:
             self._mcp_tools = {*(self._mcp_tools or ()), *names}
 
     def fail(self, sighting: Sighting, error: BaseException) -> None:
-        self._close(sighting).error = f"{type(error).__name__}: {error}".removesuffix(": ")
+        call = self._close(sighting)
+        call.error = f"{type(error).__name__}: {error}".removesuffix(": ")
+        call.unreachable = is_outage(error)
 
     def end(self, sighting: Sighting, result: Any, failed: bool = False) -> None:
         settle(self._close(sighting), _snapshot(result), failed)
@@ -173,6 +176,7 @@ class Recorder:
             # What ran is known better than what the model asked for, and was told.
             merged.args, merged.invalid_args, merged.executed = call.args, None, True
             merged.result, merged.error = call.result, call.error or merged.error
+            merged.unreachable = call.unreachable
         earlier.views |= sighting.views
         return True
 

@@ -141,6 +141,7 @@ def _complete(own: ToolCall, seen: ToolCall) -> None:
         own.args = {key: seen.args.get(key, value) for key, value in own.args.items()}
     if seen.executed:
         own.executed, own.error = True, own.error or seen.error
+        own.unreachable = seen.unreachable
         own.result = seen.result if own.result is None else own.result
 
 

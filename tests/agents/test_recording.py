@@ -166,7 +166,7 @@ def test_calls_that_the_agent_lists_are_not_doubled(project):
     assert [step["kind"] for step in steps(gated.case)] == ["tool", "context", "assistant"]
 
 
-def test_the_set_up_of_per_case_is_not_the_agents_work(project):
+def test_the_clean_up_of_per_case_is_the_agents_work_and_the_set_up_is_not(project):
     gated = gate(
         project,
         """
@@ -181,7 +181,7 @@ def test_the_set_up_of_per_case_is_not_the_agents_work(project):
             erase()
         """,
     )
-    assert [call["name"] for call in calls(gated.case)] == ["look"]
+    assert [call["name"] for call in calls(gated.case)] == ["look", "erase"]
 
 
 def test_a_worker_that_outlives_its_trial_cannot_hide_the_next_ones_calls(project):

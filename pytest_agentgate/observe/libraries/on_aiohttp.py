@@ -28,12 +28,14 @@ def wrap_aiohttp(patches: Patches, seam: Seam, client: Any) -> None:
             url = str_or_url
             if method.upper() == "POST":
                 url = session._build_url(str_or_url)
-            if not (exchange := seam.exchange(method, str(url), body)):
+            headers = client.CIMultiDict(options.get("headers") or {})
+            if not (
+                exchange := seam.exchange(method, str(url), {**session.headers, **headers}, body)
+            ):
                 return await send(session, method, str_or_url, **options)
             if exchange.given:
                 return _made(client, method, url, exchange.given)
             if exchange.new_body is not None:
-                headers = client.CIMultiDict(options.get("headers") or {})
                 headers.popall("Content-Length", None)
                 headers["Content-Type"] = "application/json"
                 options |= {"json": None, "data": exchange.new_body, "headers": headers}

@@ -18,7 +18,7 @@ def wrap_httpx(patches: Patches, seam: Seam, httpx: Any) -> None:
 
         if is_own_client(client):
             return None
-        return seam.exchange(request.method, str(request.url), body)
+        return seam.exchange(request.method, str(request.url), dict(request.headers.items()), body)
 
     def to_send(request: Any, exchange: Exchange) -> Any:
         if exchange.new_body is None:

@@ -13,7 +13,9 @@ from pytest_agentgate.observe.seam import Body, Seam, sending
 def wrap_requests(patches: Patches, seam: Seam, adapters: Any) -> None:
     def wrapping(send: Method) -> Method:
         def observed(adapter: Any, request: Any, *args: Any, **options: Any) -> Any:
-            exchange = seam.exchange(request.method, request.url, lambda: _readable(request.body))
+            exchange = seam.exchange(
+                request.method, request.url, request.headers, lambda: _readable(request.body)
+            )
             if not exchange:
                 return send(adapter, request, *args, **options)
             if exchange.given:
@@ -37,7 +39,9 @@ def wrap_botocore(patches: Patches, seam: Seam, endpoint: Any) -> None:
     def wrapping_create(create: Method) -> Method:
         def observed(self: Any, params: Any, *args: Any, **options: Any) -> Any:
             method, url = params["method"], params["url"]
-            exchange = seam.exchange(method, url, lambda: _readable(params["body"]))
+            exchange = seam.exchange(
+                method, url, params["headers"], lambda: _readable(params["body"])
+            )
             if not exchange:
                 return create(self, params, *args, **options)
             if exchange.new_body is not None:
