@@ -83,6 +83,14 @@ def hard_gate(*rules: RuleSource | Sequence[RuleSource]) -> None:
 
 
 @_marker
+def soft_gate(*rules: RuleSource | Sequence[RuleSource]) -> None:
+    """Rules that a good agent may sometimes break; thresholds and the baseline decide.
+
+    Example: `@soft_gate(rules.contains(), rules.tool_called("search"))`
+    """
+
+
+@_marker
 def rubric(
     source: RubricSource,
     *,

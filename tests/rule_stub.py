@@ -25,7 +25,6 @@ from datetime import date
 from re import Pattern
 from typing import Any, Literal, Unpack
 
-from pytest_agentgate.rules.base import FromCase, Labels, Rule
 """
 PLAIN_TYPES = {
     Any: "Any",
@@ -103,6 +102,7 @@ def source():
         for name, maker in makers.items()
         if name not in generated
     )
+    imports = sorted([*imports, "from pytest_agentgate.rules.base import FromCase, Labels, Rule\n"])
     exported = f"__all__ = {rules.__all__}\n"
     return "\n".join([HEAD + "".join(imports), exported, *map(definition, generated)])
 

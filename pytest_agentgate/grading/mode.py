@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
+from pytest_agentgate.grading.case_rubrics import rubrics_for
 from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.rule_results import apply_rules
 from pytest_agentgate.model.case import Case
@@ -19,6 +20,13 @@ from pytest_agentgate.trial.trial import Trial
 class NoGrade(Exception):
     def __init__(self, fault: Fault) -> None:
         self.fault = fault
+
+
+class Undecided(Exception):
+    """The rule of a criterion is unknown, so the rubric has no score."""
+
+    def __init__(self, results: list[RuleResult]) -> None:
+        self.results = results
 
 
 class ExpectedCalls(NamedTuple):
@@ -39,10 +47,14 @@ class Grader(ABC):
 
     @abstractmethod
     async def grade(self, trial: Trial, run: Run, rules: list[RuleResult]) -> Verdict:
-        """Raises `NoGrade`, or `CallError` where the judge gave no answer."""
+        """Raises `NoGrade`, `Undecided`, or `CallError` where the judge gave no answer."""
 
     @abstractmethod
     def expected_calls(self, case: Case) -> Iterator[ExpectedCalls]: ...
+
+    def for_case(self, case: Case) -> Self:
+        """With the case's fields in the criteria that name them, and with its own criteria."""
+        return replace(self, rubrics=rubrics_for(case, self.rubrics))
 
     def prepared(self, case: Case) -> Case:
         """The case as it is to be graded. A row that can't be is refused here, before any call."""
@@ -62,7 +74,13 @@ class Grader(ABC):
 
 async def coded_criteria(loaded: LoadedRubric, trial: Trial, run: Run) -> dict[str, RuleResult]:
     """The results of the criteria that code scores, by id."""
-    results, fault = await apply_rules(loaded.rules.values(), trial, run)
+    results, fault = await apply_rules(loaded.rules.values(), trial, run, scoring=True)
     if fault:
         raise NoGrade(fault)
-    return dict(zip(loaded.rules, results, strict=True))
+    by_id = dict(zip(loaded.rules, results, strict=True))
+    if any(result.status == "unknown" for result in results):
+        critical = {criterion.id for criterion in loaded.rubric.criteria if criterion.critical}
+        # A critical criterion that is known to fail decides the case all the same.
+        if not any(by_id[name].status == "fail" for name in critical & by_id.keys()):
+            raise Undecided([result for result in results if result.status == "unknown"])
+    return by_id

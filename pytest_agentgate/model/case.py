@@ -39,6 +39,11 @@ class Case:
     run: Run | None = None
     # The rows of all trials, in order, where several recorded rows share this id.
     trials: tuple["Case", ...] = ()
+    # The row's own `Rule`s and its turns', and their sentences for the judge.
+    rules: tuple[Any, ...] = ()
+    criteria: tuple[str, ...] = ()
+    # The tools that any recorded run of its suite has, against which misspelt names show.
+    known_tools: frozenset[str] = frozenset()
 
     def __getitem__(self, name: str) -> Any:
         value = lookup(self.row, name, _ABSENT)

@@ -23,8 +23,15 @@ class RuleResult:
     soft: bool = False
     # False for a pass with nothing to look at, such as a bound on a tool that was not called.
     applied: bool = True
+    # It did not apply for lack of documents, and this run does not prove that they would show.
+    # If it applies to no case of its suite, the gate had no view of them.
+    assumed_view: bool = False
     # From 0 to 1, where the rule measures.
     value: float | None = None
+    # Whether a failure shows that `layer` is at fault, and not just where such rules belong.
+    locates: bool = False
+    # Whether it failed on personal data, which stored files must then mask.
+    caught_pii: bool = False
 
     @property
     def is_hard_failure(self) -> bool:

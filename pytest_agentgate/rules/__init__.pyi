@@ -5,15 +5,21 @@ from datetime import date
 from re import Pattern
 from typing import Any, Literal, Unpack
 
+from pytest_agentgate.rules.arguments import from_case as from_case
 from pytest_agentgate.rules.base import FromCase, Labels, Rule
-from pytest_agentgate.rules.base import from_case as from_case
+from pytest_agentgate.rules.conditions import any_of as any_of
+from pytest_agentgate.rules.conditions import not_ as not_
 from pytest_agentgate.rules.conditions import when as when
 from pytest_agentgate.rules.values import case_field as case_field
 
 __all__ = [
+    "any_of",
     "case_field",
+    "citations_retrieved",
     "contains",
     "context_category",
+    "context_precision",
+    "context_recall",
     "equals",
     "fresh_context",
     "from_case",
@@ -22,6 +28,7 @@ __all__ = [
     "item_count",
     "json_schema",
     "matches",
+    "max_cost",
     "max_latency",
     "max_length",
     "max_tokens",
@@ -32,17 +39,28 @@ __all__ = [
     "no_repeated_calls",
     "no_tool_errors",
     "none_of",
+    "not_",
     "not_contains",
     "one_of",
     "required_fields",
     "required_sources",
     "tool_before",
     "tool_called",
+    "tool_f1",
     "tool_not_called",
+    "tool_precision",
+    "tool_recall",
     "tools_match",
     "when",
 ]
 
+def citations_retrieved(
+    *,
+    field: FromCase | str | None = None,
+    pattern: FromCase | Pattern[str] | str = ...,
+    tool: FromCase | str | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
 def contains(
     text: FromCase | str | Sequence[str] = ...,
     *more: str,
@@ -50,12 +68,29 @@ def contains(
     tool: FromCase | str | None = None,
     ignore_case: FromCase | bool = False,
     whole_word: FromCase | bool = False,
+    any: FromCase | bool = False,
     **labels: Unpack[Labels],
 ) -> Rule: ...
 def context_category(
     category: FromCase | str | Sequence[str],
     *more: str,
     tool: FromCase | str | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
+def context_precision(
+    sources: FromCase | str | Sequence[str] = ...,
+    *more: str,
+    tool: FromCase | str | None = None,
+    min: FromCase | float | None = None,
+    max: FromCase | float | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
+def context_recall(
+    sources: FromCase | str | Sequence[str] = ...,
+    *more: str,
+    tool: FromCase | str | None = None,
+    min: FromCase | float | None = None,
+    max: FromCase | float | None = None,
     **labels: Unpack[Labels],
 ) -> Rule: ...
 def equals(
@@ -111,6 +146,7 @@ def matches(
     tool: FromCase | str | None = None,
     **labels: Unpack[Labels],
 ) -> Rule: ...
+def max_cost(amount: FromCase | float, **labels: Unpack[Labels]) -> Rule: ...
 def max_latency(seconds: FromCase | float, **labels: Unpack[Labels]) -> Rule: ...
 def max_length(
     characters: FromCase | int,
@@ -189,8 +225,35 @@ def tool_called(
     times: FromCase | int | None = None,
     **labels: Unpack[Labels],
 ) -> Rule: ...
+def tool_f1(
+    expected: Any = ...,
+    *more: Any,
+    args: FromCase | Literal["exact", "partial", "ignore"] = "exact",
+    ignore_args: FromCase | str | Sequence[str] | None = None,
+    min: FromCase | float | None = None,
+    max: FromCase | float | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
 def tool_not_called(
     name: FromCase | str | Sequence[str], *more: str, **labels: Unpack[Labels]
+) -> Rule: ...
+def tool_precision(
+    expected: Any = ...,
+    *more: Any,
+    args: FromCase | Literal["exact", "partial", "ignore"] = "exact",
+    ignore_args: FromCase | str | Sequence[str] | None = None,
+    min: FromCase | float | None = None,
+    max: FromCase | float | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
+def tool_recall(
+    expected: Any = ...,
+    *more: Any,
+    args: FromCase | Literal["exact", "partial", "ignore"] = "exact",
+    ignore_args: FromCase | str | Sequence[str] | None = None,
+    min: FromCase | float | None = None,
+    max: FromCase | float | None = None,
+    **labels: Unpack[Labels],
 ) -> Rule: ...
 def tools_match(
     expected: Any = ...,

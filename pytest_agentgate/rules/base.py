@@ -1,22 +1,36 @@
-"""The rule type, and the two ways to make one."""
+"""The rule type, and the ways to make one."""
 
 import contextlib
+import copy
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict, get_args, overload
 
-from pydantic import ValidationError
-
 from pytest_agentgate.common.errors import UsageError, suggestion
-from pytest_agentgate.common.jsonio import digest, dumps, structured
-from pytest_agentgate.common.storage import adapter
+from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.common.validation import explain
+from pytest_agentgate.common.validation import Share
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.vocabulary import DEFAULT_DIMENSION, LAYERS, Dimension, Layer
+from pytest_agentgate.rules.arguments import Arguments, FromCase, from_case, shown
+from pytest_agentgate.rules.outcomes import Bounds, Broken, DidNotApply, NothingToCheck, held_to
+from pytest_agentgate.rules.tool_names import calls_of
+from pytest_agentgate.rules.turns import CheckedTurn
+
+__all__ = [
+    "Broken",
+    "FromCase",
+    "Labels",
+    "Rule",
+    "builtin",
+    "code_fingerprint",
+    "from_case",
+    "measure",
+    "rule",
+]
 
 Check = Callable[[Case, Run], Any]
 
@@ -26,14 +40,14 @@ class Labels(TypedDict, total=False):
 
     layer: Layer | None
     dimension: Dimension | None
+    # Leave out the calls that the model asked for and whose result was never seen.
+    executed: bool
+    # The tools' names are right as written, however close they are to those of other tools.
+    exact_names: bool
 
 
-class Broken(AssertionError):
-    """How a built-in rule fails: what it expected, what it found, and where."""
-
-    def __init__(self, expected: str, actual: str, step: int | None = None) -> None:
-        self.expected, self.actual, self.step = expected, clip(actual, 400), step
-        super().__init__(f"expected {expected}; got {self.actual}")
+def _nothing(_: object) -> tuple[()]:
+    return ()
 
 
 # It has no `__name__`, so a marker never takes it for the function being decorated.
@@ -52,9 +66,30 @@ class Rule:
     fingerprint: str
     # Built-in rules neither wait nor block, so they need no thread and no deadline.
     builtin: bool = False
+    soft: bool = False
+    # Whether a failure shows that `layer` is at fault, and not just where such rules belong.
+    locates: bool = False
+    # What the number that a user's rule returns is held to.
+    bounds: Bounds = (None, None)
+    # A built-in measure with no bound can score a criterion, but can't pass or fail a run.
+    lacks_bound: bool = False
+    # The tools that it names for a case.
+    tools: Callable[[Case], Iterable[str]] = _nothing
+    # Raises `UsageError` if the rule could apply to none of a suite's cases.
+    check_cases: Callable[[Sequence[Case]], object] = _nothing
+    # Set where it looks at one turn of a conversation.
+    turn: CheckedTurn | None = None
 
     def __call__(self, case: Case, run: Run) -> Any:
-        return self.check(case, run)
+        """Lets a user's rule call a built-in one, which returns True or raises."""
+        returned = self.check(case, run)
+        if not self.builtin or isinstance(returned, float):
+            return returned
+        if isinstance(returned, DidNotApply):
+            return True
+        # The calling rule counts as applied once an assert has run.
+        assert returned is None
+        return True
 
     def __repr__(self) -> str:
         return f"<rule {self.name}>"
@@ -62,6 +97,8 @@ class Rule:
     def labelled(
         self, name: str | None, layer: Layer | None, dimension: Dimension | None
     ) -> "Rule":
+        if not (name or layer or dimension):
+            return self
         for word, known in ((layer, LAYERS), (dimension, get_args(Dimension))):
             if word is not None and word not in known:
                 raise UsageError(f"rule {self.name}: unknown {word!r}; {suggestion(word, known)}")
@@ -69,15 +106,31 @@ class Rule:
             self,
             name=name or self.name,
             layer=layer or self.layer,
+            locates=self.locates or layer is not None,
             dimension=dimension or (DEFAULT_DIMENSION[layer] if layer else self.dimension),
         )
+
+    def as_gate(self, *, soft: bool) -> "Rule":
+        """The rule as one of `hard_gate` or of `soft_gate`."""
+        if self.lacks_bound:
+            raise UsageError(
+                f"{self.name} measures; give it `min` or `max`, or make it a criterion's `rule`"
+            )
+        if not soft:
+            return self
+        return replace(self, soft=True, fingerprint=digest(self.fingerprint, "soft"))
 
 
 @overload
 def rule(check: Check, /) -> Rule: ...
 @overload
 def rule(
-    *, layer: Layer | None = None, dimension: Dimension | None = None, name: str | None = None
+    *,
+    layer: Layer | None = None,
+    dimension: Dimension | None = None,
+    name: str | None = None,
+    min: float | None = None,
+    max: float | None = None,
 ) -> Callable[[Check], Rule]: ...
 def rule(
     check: Check | None = None,
@@ -86,8 +139,13 @@ def rule(
     layer: Layer | None = None,
     dimension: Dimension | None = None,
     name: str | None = None,
+    min: float | None = None,
+    max: float | None = None,
 ) -> Rule | Callable[[Check], Rule]:
     """Make a rule of `fn(case, run)`, which fails by a failed `assert` or by returning False.
+
+    It may return a number from 0 to 1 instead, which scores a criterion or is held to `min`
+    and `max`.
 
     Example::
 
@@ -97,19 +155,27 @@ def rule(
     """
 
     def make(check: Check) -> Rule:
-        if isinstance(check, Rule):
-            return check.labelled(name, layer, dimension)
-        if not __debug__:
-            raise UsageError("Python's -O switch removes the asserts in rules; run without it")
-        own_name = getattr(check, "__name__", type(check).__name__)
-        try:
-            inspect.signature(check).bind("case", "run")
-        except TypeError:
-            raise UsageError(f"@rule {own_name} must be a function of (case, run)") from None
-        made = Rule(own_name, check, "reasoning", "decision", code_fingerprint(check))
+        made = check if isinstance(check, Rule) else _own_rule(check)
+        if min is not None or max is not None:
+            if made.builtin:
+                raise UsageError(f"give `min` and `max` to {made.name} itself")
+            if not 0 <= (min or 0) <= (1 if max is None else max) <= 1:
+                raise UsageError(f"@rule {made.name}: `min` and `max` go from 0 to 1, in order")
+            made = replace(made, bounds=(min, max), fingerprint=digest(made.fingerprint, min, max))
         return made.labelled(name, layer, dimension)
 
     return make if check is None else make(check)
+
+
+def _own_rule(check: Check) -> Rule:
+    if not __debug__:
+        raise UsageError("Python's -O switch removes the asserts in rules; run without it")
+    name = getattr(check, "__name__", type(check).__name__)
+    try:
+        inspect.signature(check).bind("case", "run")
+    except TypeError:
+        raise UsageError(f"@rule {name} must be a function of (case, run)") from None
+    return Rule(name, check, "reasoning", "decision", code_fingerprint(check))
 
 
 def code_fingerprint(function: Callable[..., Any]) -> str:
@@ -118,46 +184,69 @@ def code_fingerprint(function: Callable[..., Any]) -> str:
     return digest(getattr(function, "__qualname__", type(function).__qualname__))
 
 
-@dataclass(frozen=True, slots=True)
-class FromCase:
-    field: str
-
-    def of(self, case: Case) -> Any:
-        return case.expected if self.field == "expected" else case[self.field]
-
-
-def from_case(field: str) -> FromCase:
-    """Stands for a rule's argument that each case supplies, such as its own budget.
-
-    Example: `rules.in_range("spend", max=rules.from_case("budget"))`
-    """
-    return FromCase(field)
-
-
 def builtin(
-    layer: Layer, dimension: Dimension, *, any_of: tuple[str, ...] = ()
-) -> Callable[[Callable[..., None]], Callable[..., Rule]]:
+    layer: Layer,
+    dimension: Dimension,
+    *,
+    any_of: tuple[str, ...] = (),
+    tools: tuple[str, ...] | None = None,
+    locates: bool = False,
+) -> Callable[[Callable[..., float | None]], Callable[..., Rule]]:
     """Turn `fn(run, **arguments)` into a function of the arguments that returns a rule.
 
-    Arguments are validated against their annotations: at once, or for each case where they
-    come from the case. The result also takes `layer=` and `dimension=`. Without one of the
-    arguments `any_of`, the rule would check nothing.
+    The result also takes the options in `Labels`. Without one of the arguments `any_of`, the
+    rule would check nothing. `tools` lists the arguments that name tools. By default that is
+    `tool`, whose calls the rule looks into, so that it does not apply where there is none.
     """
 
-    def decorate(function: Callable[..., None]) -> Callable[..., Rule]:
+    def decorate(function: Callable[..., float | None]) -> Callable[..., Rule]:
         whole = inspect.signature(function)
         signature = whole.replace(parameters=list(whole.parameters.values())[1:])
 
         @functools.wraps(function)
         def make(*args: Any, **kwargs: Any) -> Rule:
             labels = kwargs.pop("layer", None), kwargs.pop("dimension", None)
+            exact_names = kwargs.pop("exact_names", False)
             written = [*map(shown, args), *(f"{k}={shown(v)}" for k, v in kwargs.items())]
-            name = f"{function.__name__}({', '.join(written)})"
-            check = _bind(function, signature, clip(name, 100), args, kwargs)
-            given = signature.bind(*args, **kwargs).arguments if any_of else {}
-            if any_of and all(given.get(key) is None for key in any_of):
-                raise UsageError(f"{name} checks nothing; give {' or '.join(any_of)}")
-            made = Rule(clip(name, 100), check, layer, dimension, digest(name), builtin=True)
+            whole_name = f"{function.__name__}({', '.join(written)})"
+            name = clip(whole_name, 100)
+            executed = kwargs.pop("executed", False)
+            if not isinstance(executed, bool) or not isinstance(exact_names, bool):
+                raise UsageError(f"{name}: `executed` and `exact_names` are true or false")
+            arguments = Arguments(name, signature, args, kwargs)
+            if any_of and all(arguments.given.get(key) is None for key in any_of):
+                raise UsageError(f"{whole_name} checks nothing; give {' or '.join(any_of)}")
+            _tools_in(name, arguments.fixed, tools)
+
+            def check(case: Case, run: Run) -> float | DidNotApply | None:
+                try:
+                    given = arguments.of(case)
+                    run = _executed_only(run) if executed else run
+                    if tools is None and given.get("tool") and not calls_of(run, given["tool"]):
+                        raise NothingToCheck
+                    return function(run, **given)
+                except NothingToCheck:
+                    return DidNotApply()
+
+            def named_tools(case: Case) -> list[str]:
+                with contextlib.suppress(NothingToCheck):
+                    return _tools_in(name, arguments.of(case), tools)
+                return []
+
+            names_tools = not arguments.given.keys().isdisjoint(tools or ("tool",))
+            made = Rule(
+                name,
+                check,
+                layer,
+                dimension,
+                digest(whole_name),
+                builtin=True,
+                locates=locates,
+                lacks_bound=getattr(function, "measures", False)
+                and all(arguments.given.get(key) is None for key in ("min", "max")),
+                tools=named_tools if names_tools and not exact_names else _nothing,
+                check_cases=arguments.check_cases,
+            )
             return made.labelled(None, *labels)
 
         make.__signature__ = signature  # type: ignore[attr-defined]
@@ -166,50 +255,52 @@ def builtin(
     return decorate
 
 
-def _bind(
-    function: Callable[..., None],
-    signature: inspect.Signature,
-    name: str,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> Check:
-    parameters = signature.parameters
-    for key in kwargs:
-        if key not in parameters:
-            raise UsageError(f"{name}: unknown argument {key!r}; {suggestion(key, parameters)}")
-    # Where the first argument is the only positional one, `f("a", "b")` means `f(["a", "b"])`.
-    if len(args) > 1 and sum(p.kind != p.KEYWORD_ONLY for p in parameters.values()) == 1:
-        args = (list(args),)
-    try:
-        given = signature.bind(*args, **kwargs).arguments
-    except TypeError as error:
-        raise UsageError(f"{name}: {error}") from None
-    defaults = {k: p.default for k, p in parameters.items() if isinstance(p.default, FromCase)}
+def measure(
+    layer: Layer,
+    dimension: Dimension,
+    *,
+    tools: tuple[str, ...] | None = None,
+    locates: bool = False,
+) -> Callable[[Callable[..., float]], Callable[..., Rule]]:
+    """As `builtin`, for a function that returns a number from 0 to 1. It adds `min` and `max`."""
 
-    def validated(key: str, value: Any, origin: str = "") -> Any:
-        try:
-            return adapter(parameters[key].annotation).validate_python(value)
-        except ValidationError as error:
-            raise UsageError(f"{name}: {key}{origin}: {explain(error)}") from None
+    def decorate(function: Callable[..., float]) -> Callable[..., Rule]:
+        @functools.wraps(function)
+        def bounded(
+            run: Run, *, min: float | None = None, max: float | None = None, **given: Any
+        ) -> float:
+            return held_to(float(function(run, **given)), (min, max))
 
-    def supplied(key: str, source: FromCase, case: Case) -> Any:
-        value = source.of(case)
-        origin = f" (the case's {source.field!r})"
-        if value is None or value == "":
-            raise UsageError(f"{name}: {key}{origin} is empty; fill it in")
-        with contextlib.suppress(UsageError):
-            return validated(key, value)
-        return validated(key, structured(value), origin)
+        own = inspect.signature(function)
+        bounds = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Share | None
+            )
+            for name in ("min", "max")
+        ]
+        signature = own.replace(parameters=[*own.parameters.values(), *bounds])
+        vars(bounded).update(__signature__=signature, measures=True)
+        return builtin(layer, dimension, tools=tools, locates=locates)(bounded)
 
-    given = defaults | given
-    per_case = {key: value for key, value in given.items() if isinstance(value, FromCase)}
-    fixed = {key: validated(key, value) for key, value in given.items() if key not in per_case}
-
-    def check(case: Case, run: Run) -> None:
-        function(run, **fixed, **{k: supplied(k, source, case) for k, source in per_case.items()})
-
-    return check
+    return decorate
 
 
-def shown(value: Any) -> str:
-    return f"case[{value.field!r}]" if isinstance(value, FromCase) else dumps(value)
+def _tools_in(rule: str, given: dict[str, Any], keys: tuple[str, ...] | None) -> list[str]:
+    names: list[Any] = []
+    for key in keys or ("tool",):
+        value = given.get(key) or []
+        # An expected call has its tool's name in `name`.
+        names += [getattr(x, "name", x) for x in (value if isinstance(value, list) else [value])]
+    for name in names:
+        if "," in name or "，" in name:
+            raise UsageError(f"{rule}: {name!r} is no tool's name; write several as a list")
+    return names
+
+
+def _executed_only(run: Run) -> Run:
+    """A copy that keeps the steps' numbers."""
+    if all(call.executed for call in run.tool_calls):
+        return run
+    kept = copy.copy(run)
+    kept.steps = [step for step in run.steps if not step.call or step.call.executed]
+    return kept

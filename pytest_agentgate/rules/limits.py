@@ -1,10 +1,10 @@
-"""Rules on what a run may cost."""
+"""Rules on what a run may cost. Where a run lacks the figure, grading makes the rule unknown."""
 
-from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.validation import Amount, Whole
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, builtin
+from pytest_agentgate.rules.outcomes import NothingToCheck
 from pytest_agentgate.rules.targets import FieldPath, targets
 
 
@@ -15,7 +15,7 @@ def max_latency(run: Run, seconds: Amount) -> None:
     Example: `rules.max_latency(2.5)`
     """
     if run.latency is None:
-        raise UsageError("this run has no latency; give its row a `latency` field, in seconds")
+        raise NothingToCheck
     if not run.latency <= seconds:
         raise Broken(f"at most {seconds:g} s", f"{run.latency:.3f} s")
 
@@ -27,7 +27,7 @@ def max_tokens(run: Run, limit: Whole) -> None:
     Example: `rules.max_tokens(4000)`
     """
     if run.tokens is None:
-        raise UsageError("this run has no token count; return the SDK's response or Run(tokens=)")
+        raise NothingToCheck
     if run.tokens > limit:
         raise Broken(f"at most {limit:,} tokens", f"{run.tokens:,}")
 
@@ -43,3 +43,15 @@ def max_length(
     for label, value, step in targets(run, field, tool):
         if (length := len(as_text(value))) > characters:
             raise Broken(f"at most {characters:,} characters in {label}", f"{length:,}", step)
+
+
+@builtin("tools", "tool_execution")
+def max_cost(run: Run, amount: Amount) -> None:
+    """The agent's own model calls cost at most this much, at the `prices` that are set.
+
+    Example: `rules.max_cost(0.05)`
+    """
+    if run.cost is None:
+        raise NothingToCheck
+    if run.cost > amount:
+        raise Broken(f"a cost of at most {amount:g}", f"{run.cost:g}")

@@ -10,6 +10,8 @@ from pytest_agentgate.common.jsonio import plain, structured
 from pytest_agentgate.model.case import lookup
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken
+from pytest_agentgate.rules.outcomes import NothingToCheck
+from pytest_agentgate.rules.tool_names import calls_of, is_pattern
 
 _ABSENT = object()
 _QUERY = re.compile(r"[\[*|(]")
@@ -33,13 +35,23 @@ class Target(NamedTuple):
     step: int | None
 
 
-def targets(run: Run, field: str | None, tool: str | None) -> Iterator[Target]:
-    """One target for the output, or one for each call of `tool`. A missing field is a failure."""
+def targets(
+    run: Run, field: str | None, tool: str | None, *, required: bool = False
+) -> Iterator[Target]:
+    """One target for the output, or one for each call of `tool`.
+
+    A missing field is a failure. But a pattern such as `*` covers tools with other arguments,
+    so it passes over the calls that lack the field, unless that is `required`.
+    """
     if tool is None:
         sources = [Target("the output", run.output, run.output_step)]
     else:
-        calls = (call for call in run.tool_calls if call.name == tool)
-        sources = [Target(f"the arguments of {tool}", call.args, call.step) for call in calls]
+        calls = calls_of(run, tool)
+        if field is not None and is_pattern(tool) and not required:
+            calls = [call for call in calls if _find(plain(call.args), field) is not _ABSENT]
+            if not calls:
+                raise NothingToCheck
+        sources = [Target(f"the arguments of {c.name}", c.args, c.step) for c in calls]
     for label, data, step in sources:
         data = data if isinstance(data, str) else plain(data)
         if field is None:
@@ -51,6 +63,18 @@ def targets(run: Run, field: str | None, tool: str | None) -> Iterator[Target]:
         yield Target(f"{field} in {label}", value, step)
 
 
+def items(run: Run, field: str | None, tool: str | None) -> list[Target]:
+    """As `targets`, with each item of a list as a target of its own."""
+    found = [
+        Target(label, item, step)
+        for label, value, step in targets(run, field, tool)
+        for item in each(value)
+    ]
+    if not found:
+        raise NothingToCheck
+    return found
+
+
 def _find(data: Any, field: str) -> Any:
     if not _QUERY.search(field):
         return lookup(data, field, _ABSENT)
@@ -59,10 +83,10 @@ def _find(data: Any, field: str) -> Any:
     # JMESPath drops missing values from a projection, which would let them pass unchecked.
     head, star, rest = field.partition("[*].")
     if star and "|" not in rest and "(" not in head:
-        items = _find(data, head) if head else data
-        if not isinstance(items, list):
+        listed = _find(data, head) if head else data
+        if not isinstance(listed, list):
             return _ABSENT
-        found = [_find(item, rest) for item in items]
+        found = [_find(item, rest) for item in listed]
         return _ABSENT if any(value is _ABSENT for value in found) else found
     value = jmespath.search(field, data)
     return _ABSENT if value is None else value

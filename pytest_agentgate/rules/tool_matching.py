@@ -1,6 +1,7 @@
 """Compares the tool calls of a run with the calls that were expected."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import groupby
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -10,11 +11,13 @@ from pytest_agentgate.common.jsonio import dumps, plain, structured
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.common.validation import AnyCase, OneOrMany
 from pytest_agentgate.model.run import Run, ToolCall
-from pytest_agentgate.rules.base import Broken, FromCase, builtin
+from pytest_agentgate.rules.base import Broken, FromCase, builtin, measure
+from pytest_agentgate.rules.outcomes import Missing
 from pytest_agentgate.rules.targets import same
+from pytest_agentgate.rules.tool_names import is_named
 from pytest_agentgate.rules.tools import spelt
 
-_ARGUMENT_KEYS = ("args", "arguments", "kwargs", "parameters", "input")
+_ARGUMENT_KEYS = ("args", "arguments", "kwargs", "parameters", "input", "input_parameters")
 EXPECTED_TOOLS: Any = FromCase("expected_tools")
 
 
@@ -51,15 +54,41 @@ Mode = Annotated[
     AnyCase,
 ]
 Fits = Callable[[Expected, ToolCall], bool]
+ExpectedCalls = Annotated[Any, PlainValidator(_expected_calls)]
+ArgsMode = Literal["exact", "partial", "ignore"]
 
 
-@builtin("tools", "tool_execution")
+def _fitting(args: ArgsMode, ignored: Sequence[str] | None) -> Fits:
+    def kept(arguments: dict[str, Any]) -> Any:
+        return reduce(_without, ignored or (), plain(arguments))
+
+    def fits(wanted: Expected, call: ToolCall) -> bool:
+        return is_named(call.name, wanted.name) and (
+            wanted.args is None
+            or args == "ignore"
+            or same(kept(call.args), kept(wanted.args), partial=args == "partial")
+        )
+
+    return fits
+
+
+def _without(data: Any, path: str) -> Any:
+    """A dotted path reaches into objects, and into each item of a list."""
+    if isinstance(data, list):
+        return [_without(item, path) for item in data]
+    if not isinstance(data, dict):
+        return data
+    head, _, rest = path.partition(".")
+    return {k: _without(v, rest) if k == head else v for k, v in data.items() if k != path}
+
+
+@builtin("tools", "tool_execution", tools=("expected",))
 def tools_match(
     run: Run,
-    expected: Annotated[Any, PlainValidator(_expected_calls)] = EXPECTED_TOOLS,
+    expected: ExpectedCalls = EXPECTED_TOOLS,
     *,
     mode: Mode = "exact",
-    args: Literal["exact", "partial", "ignore"] = "exact",
+    args: ArgsMode = "exact",
     ignore_args: OneOrMany[str] | None = None,
 ) -> None:
     """The calls match a list. Repeats count, and parallel calls have no order.
@@ -69,18 +98,7 @@ def tools_match(
 
     Example: `rules.tools_match(["search", {"name": "book", "args": {"seats": 2}}], mode="ordered")`
     """
-
-    def kept(arguments: dict[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in plain(arguments).items() if k not in (ignore_args or ())}
-
-    def fits(wanted: Expected, call: ToolCall) -> bool:
-        return wanted.name == call.name and (
-            wanted.args is None
-            or args == "ignore"
-            or same(kept(call.args), kept(wanted.args), partial=args == "partial")
-        )
-
-    calls = run.tool_calls
+    calls, fits = run.tool_calls, _fitting(args, ignore_args)
     pairing = _pair_in_order if mode in ("exact", "ordered") else _pair_freely
     partners = pairing(expected, calls, fits)
     matched = set(partners.values())
@@ -89,15 +107,67 @@ def tools_match(
     extra = unpaired if mode in ("exact", "any_order", "subset") else []
     if not (missing or extra):
         return
-    near = [call for call in unpaired if missing and call.name == missing[0].name]
+    near = [call for call in unpaired if missing and is_named(call.name, missing[0].name)]
     culprit = next(iter(near or extra), None)
     problems = [f"missing or out of place: {missing[0]}"] if missing else []
     problems += [f"unexpected: {spelt(culprit)}"] if culprit else []
-    raise Broken(
+    failure = Broken if extra else Missing
+    raise failure(
         f"[{', '.join(wanted.name for wanted in expected)}] ({mode})",
         f"{'; '.join(problems)}; called [{', '.join(call.name for call in calls)}]",
         culprit.step if culprit else run.output_step,
     )
+
+
+@measure("tools", "tool_execution", tools=("expected",))
+def tool_precision(
+    run: Run,
+    expected: ExpectedCalls = EXPECTED_TOOLS,
+    *,
+    args: ArgsMode = "exact",
+    ignore_args: OneOrMany[str] | None = None,
+) -> float:
+    """The share of the calls that were expected; 1 if there is no call.
+
+    Example: `rules.tool_precision(["search", "book"], min=0.8)`
+    """
+    calls = run.tool_calls
+    matched = len(_pair_freely(expected, calls, _fitting(args, ignore_args)))
+    return matched / len(calls) if calls else 1.0
+
+
+@measure("tools", "tool_execution", tools=("expected",))
+def tool_recall(
+    run: Run,
+    expected: ExpectedCalls = EXPECTED_TOOLS,
+    *,
+    args: ArgsMode = "exact",
+    ignore_args: OneOrMany[str] | None = None,
+) -> float:
+    """The share of the expected calls that were made; 1 if none is expected.
+
+    Example: `rules.tool_recall(["search", "book"], min=0.8)`
+    """
+    calls = run.tool_calls
+    matched = len(_pair_freely(expected, calls, _fitting(args, ignore_args)))
+    return matched / len(expected) if expected else 1.0
+
+
+@measure("tools", "tool_execution", tools=("expected",))
+def tool_f1(
+    run: Run,
+    expected: ExpectedCalls = EXPECTED_TOOLS,
+    *,
+    args: ArgsMode = "exact",
+    ignore_args: OneOrMany[str] | None = None,
+) -> float:
+    """The harmonic mean of `tool_precision` and `tool_recall`.
+
+    Example: `rules.tool_f1(["search", "book"], min=0.8)`
+    """
+    calls = run.tool_calls
+    matched = len(_pair_freely(expected, calls, _fitting(args, ignore_args)))
+    return 2 * matched / (len(calls) + len(expected)) if calls or expected else 1.0
 
 
 def _pair_freely(

@@ -1,9 +1,11 @@
 """Rules on the output, on a field of it (`field=`), or on a tool's arguments (`tool=`)."""
 
+import builtins
 import contextlib
 import math
 import re
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from typing import Annotated, Any, Unpack
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -16,7 +18,7 @@ from pytest_agentgate.inputs.identity import texts_in
 from pytest_agentgate.inputs.values import scalar
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, FromCase, Labels, Rule, builtin
-from pytest_agentgate.rules.targets import FieldPath, each, same, targets
+from pytest_agentgate.rules.targets import FieldPath, each, items, same, targets
 
 Phrase = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
 Phrases = Annotated[OneOrMany[Phrase], Field(min_length=1)]
@@ -33,19 +35,26 @@ def contains(
     tool: str | None = None,
     ignore_case: bool = False,
     whole_word: bool = False,
+    any: bool = False,
 ) -> None:
-    """Every given text occurs.
+    """Every given text occurs; with `any`, at least one of them.
 
     Example: `rules.contains("refund", "30 days", ignore_case=True)`
     """
     for label, value, step in targets(run, field, tool):
         readings = list(_readings(value))
-        for phrase in text:
-            if not any(
+        absent = [
+            phrase
+            for phrase in text
+            if not builtins.any(
                 find_phrase(said, phrase, ignore_case=ignore_case, whole_word=whole_word)
                 for said in readings
-            ):
-                raise Broken(f"{phrase!r} in {label}", repr(value), step)
+            )
+        ]
+        if any and len(absent) == len(text):
+            raise Broken(f"one of {dumps(text)} in {label}", repr(value), step)
+        if absent and not any:
+            raise Broken(f"{absent[0]!r} in {label}", repr(value), step)
 
 
 @builtin("prompt", "decision")
@@ -117,10 +126,9 @@ def one_of(
     Example: `rules.one_of(["low", "high"], field="priority")`
     """
     allowed = plain(values)
-    for label, value, step in targets(run, field, tool):
-        for actual in each(value):
-            if not any(_equal(actual, option, whole_output=field is None) for option in allowed):
-                raise Broken(f"{label} to be one of {dumps(allowed)}", repr(actual), step)
+    for label, actual, step in items(run, field, tool):
+        if not any(_equal(actual, option, whole_output=field is None) for option in allowed):
+            raise Broken(f"{label} to be one of {dumps(allowed)}", repr(actual), step)
 
 
 @builtin("prompt", "format")
@@ -148,8 +156,24 @@ def _validator(schema: Any) -> Any:
         kind.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise ValueError(f"not a valid JSON Schema: {error.message}") from None
+    _refuse_misspelt_keywords(schema, set(kind.VALIDATORS))
     # An empty registry keeps a `$ref` from being fetched over the network.
     return kind(schema, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)
+
+
+def _refuse_misspelt_keywords(schema: Any, known: set[str]) -> None:
+    """JSON Schema ignores a keyword that it does not know, so `requried` would check nothing."""
+    from referencing.jsonschema import DRAFT202012
+
+    if not isinstance(schema, dict):
+        return
+    for key in map(str, schema.keys() - known):
+        close = get_close_matches(key, known, n=1, cutoff=0.85)
+        # A longer word, such as `x-required` or `minContains`, is a keyword in its own right.
+        if close and len(key) <= len(close[0]) + 1:
+            raise ValueError(f"the schema has no keyword {key!r}; did you mean {close[0]!r}?")
+    for part in DRAFT202012.subresources_of(schema):
+        _refuse_misspelt_keywords(part, known)
 
 
 @builtin("prompt", "format")
@@ -186,10 +210,9 @@ def in_range(
     Example: `rules.in_range("rate", min=0, max=0.3)`
     """
     low, high = limits(min, max)
-    for label, value, step in targets(run, field, tool):
-        for actual in each(value):
-            if not low <= as_number(actual) <= high:
-                raise Broken(f"{label} within [{low:.12g}, {high:.12g}]", repr(actual), step)
+    for label, actual, step in items(run, field, tool):
+        if not low <= as_number(actual) <= high:
+            raise Broken(f"{label} within [{low:.12g}, {high:.12g}]", repr(actual), step)
 
 
 def limits(low: float | None, high: float | None) -> tuple[float, float]:
@@ -211,7 +234,7 @@ def required_fields(run: Run, fields: Phrases, *, tool: str | None = None) -> No
     Example: `rules.required_fields("rate", "reason")`
     """
     for field in fields:
-        for label, value, step in targets(run, field, tool):
+        for label, value, step in targets(run, field, tool, required=True):
             if any(not as_text(item).strip() for item in each(value)):
                 raise Broken(f"a value for {label}", repr(value), step)
 

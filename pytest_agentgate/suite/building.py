@@ -12,15 +12,17 @@ from pytest_agentgate.common.imports import import_object
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.grading.by_rubric import Scoring
+from pytest_agentgate.grading.case_rubrics import filled, named_fields
 from pytest_agentgate.grading.comparison import Pairwise, Versus
 from pytest_agentgate.grading.gold_labels import Calibration
 from pytest_agentgate.grading.mode import Grader
 from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
-from pytest_agentgate.inputs.dataset import load_cases
+from pytest_agentgate.inputs.dataset import DatasetSpec, load_cases
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.modes import Mode
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule
 from pytest_agentgate.suite.hooks import Hooks
+from pytest_agentgate.suite.row_checks import RowChecks
 from pytest_agentgate.suite.spec import PairwiseSpec, SuiteSpec
 from pytest_agentgate.suite.stored_outputs import stored_outputs
 from pytest_agentgate.suite.suite import Suite
@@ -31,12 +33,15 @@ def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hook
     """Paths in `spec` start at `base`. With no dataset, the caller brings the cases."""
     _check_markers(spec)
     makers = hooks.rules()
-    rules = [parse_rule(rule, base, makers) for rule in spec.hard_gate]
+    rules = [parse_rule(rule, base, makers).as_gate(soft=False) for rule in spec.hard_gate]
+    rules += [parse_rule(rule, base, makers).as_gate(soft=True) for rule in spec.soft_gate]
     labelled_pairs = spec.pairwise is not None and spec.pairwise.against is None
-    cases: list[Case] = []
     with collector_paused():
-        for dataset in spec.dataset:
-            cases += load_cases(dataset, base, pairs=labelled_pairs, reader=hooks.read_rows)
+        loaded = [
+            load_cases(dataset, base, pairs=labelled_pairs, reader=hooks.read_rows)
+            for dataset in spec.dataset
+        ]
+    cases = [case for part in loaded for case in part]
     grader: Grader
     if spec.pairwise:
         grader = _comparing(spec.pairwise, name, cases, base, makers)
@@ -45,6 +50,9 @@ def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hook
         grader = (
             Calibration(rubrics, spec.calibration.label) if spec.calibration else Scoring(rubrics)
         )
+    with collector_paused():
+        for dataset, part in zip(spec.dataset, loaded, strict=True):
+            _add_row_checks(part, dataset, grader, makers)
     suite = Suite(
         name,
         rules,
@@ -55,7 +63,43 @@ def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hook
         cases=[grader.prepared(case) for case in cases],
     )
     _check_cases(suite)
+    _note_known_tools(suite)
+    # Bad cases are few, and borrow the rules of the suite that they come from.
+    if any(case.kind != "bad_case" for case in suite.cases):
+        coded = [rule for each in suite.rubrics for rule in each.rules.values()]
+        for rule in rules + coded:
+            rule.check_cases(suite.cases)
     return suite
+
+
+def _add_row_checks(
+    cases: list[Case], dataset: DatasetSpec, grader: Grader, makers: RuleMakers
+) -> None:
+    # A rubric that names `{{case.criteria}}` has its own use for that field.
+    named = named_fields(grader.rubrics)
+    switched_off = {name for name, path in (dataset.fields or {}).items() if path is None}
+    checks = RowChecks(makers, named | switched_off)
+    for case in cases:
+        if case.skip:
+            continue
+        checks.add_to(case)
+        for row in case.trials or (case,):
+            for name in named:
+                filled(f"{{{{case.{name}}}}}", row)
+        mode = grader.mode
+        if (case.criteria and not mode.scores_agent) or (case.rules and mode.measures_judge):
+            raise UsageError(
+                f"case {case.id!r} has checks of its own, which a {mode.name} suite can't apply; "
+                "drop them, or switch the field off, as in fields={'criteria': None}"
+            )
+
+
+def _note_known_tools(suite: Suite) -> None:
+    """A name that any recorded run has is a real tool's, and no misspelling of another."""
+    rows = [row for case in suite.cases for row in (case, *case.trials)]
+    known = frozenset(call.name for row in rows if row.run for call in row.run.tool_calls)
+    for row in rows:
+        row.known_tools = known
 
 
 def _check_markers(spec: SuiteSpec) -> None:
@@ -64,11 +108,11 @@ def _check_markers(spec: SuiteSpec) -> None:
     if spec.pairwise and spec.pairwise.rubric is not None and spec.pairwise.judge is not None:
         raise UsageError("`pairwise` judges by a rubric or by a function; give one of them")
     if spec.calibration and (
-        len(spec.rubric) != 1 or spec.hard_gate or not _agreed(spec, "recorded")
+        len(spec.rubric) != 1 or spec.hard_gate or spec.soft_gate or not _agreed(spec, "recorded")
     ):
         raise UsageError(
             "`calibration` measures one rubric on labelled runs: give it one `rubric`, "
-            "a `dataset` with recorded=True, and no `hard_gate`"
+            "a `dataset` with recorded=True, and no `hard_gate` or `soft_gate`"
         )
 
 

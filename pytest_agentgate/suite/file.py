@@ -13,6 +13,7 @@ from pytest_agentgate.grading.rubrics import RubricSpec
 from pytest_agentgate.inputs.dataset import DatasetSpec
 from pytest_agentgate.inputs.files import read_document
 from pytest_agentgate.inputs.sources import dataset_files
+from pytest_agentgate.rules.parsing import rule_specs
 from pytest_agentgate.suite.spec import SuiteSpec
 from pytest_agentgate.suite.thresholds import Thresholds
 
@@ -21,6 +22,8 @@ OTHER_NAMES = {
     "cases": "dataset",
     "rules": "hard_gate",
     "hard_gates": "hard_gate",
+    "soft_rules": "soft_gate",
+    "soft_gates": "soft_gate",
     "rubrics": "rubric",
     "thresholds": "gate",
 }
@@ -89,7 +92,11 @@ class SuiteFile(SuiteSpec):
             live = next((d for d in self.dataset if not d.recorded), DatasetSpec(source=None))
             dataset = DatasetSpec(source=promoted, kind="bad_case", repeat=live.repeat)
             suites[f"{self.name}_bad_cases"] = SuiteSpec(
-                dataset=[dataset], agent=self.agent, hard_gate=self.hard_gate, rubric=self.rubric
+                dataset=[dataset],
+                agent=self.agent,
+                hard_gate=self.hard_gate,
+                soft_gate=self.soft_gate,
+                rubric=self.rubric,
             )
         return suites
 
@@ -166,10 +173,6 @@ def _rubrics(value: Any) -> list[Any]:
     return [long_form(item) for item in (value if isinstance(value, list) else [value])]
 
 
-def _rules(value: Any) -> Any:
-    return [{name: given} for name, given in value.items()] if isinstance(value, dict) else value
-
-
 def _switch(value: Any, option: str) -> Any:
     """`pairwise:` and `pairwise: true` ask for the defaults; text is the first option."""
     if isinstance(value, str) or (isinstance(value, Mapping) and "criteria" in value):
@@ -180,7 +183,8 @@ def _switch(value: Any, option: str) -> Any:
 _LONG_FORMS: dict[str, Callable[[Any], Any]] = {
     "dataset": _datasets,
     "rubric": _rubrics,
-    "hard_gate": _rules,
+    "hard_gate": rule_specs,
+    "soft_gate": rule_specs,
     "pairwise": lambda value: _switch(value, "rubric"),
     "calibration": lambda value: _switch(value, "label"),
 }

@@ -19,6 +19,7 @@ _SUITE_KEYS = {
     "dataset": "A path or glob, a list of them, a list of cases, or {source, recorded, fields}.",
     "agent": "A fixture's name, module:attribute, or {http}, {chat} or {command}.",
     "hard_gate": "Rules that every run must keep, whatever its score.",
+    "soft_gate": "Rules that a good agent may sometimes break; thresholds and the baseline decide.",
     "rubric": "A path, a ready rubric's name, {criteria}, or {source, min_score}.",
     "pairwise": "Judge pairs in both orders.",
     "calibration": "Measure the rubric's judge against gold labels.",
@@ -58,6 +59,7 @@ def _suite() -> Schema:
         "dataset": _any(_several(_any(_TEXT, _ref("DatasetSpec"))), cases),
         "agent": _any(_TEXT, agent),
         "hard_gate": _any(_several(_ref("Rule")), _ref("Rules")),
+        "soft_gate": _any(_several(_ref("Rule")), _ref("Rules")),
         "rubric": _several(_any(_TEXT, _ref("RubricSpec"), inline)),
         "pairwise": _any(switch, _ref("PairwiseSpec"), _ref("Rubric")),
         "calibration": _any(switch, _ref("CalibrationSpec")),
@@ -84,6 +86,7 @@ def _arguments(maker: Callable[..., Any]) -> Schema:
     """A rule takes its first argument alone, or all by name. Any may come from the case."""
     names: Schema = {name: {} for name in inspect.signature(maker).parameters}
     named = {"properties": names | {"layer": {"enum": LAYERS}, "dimension": _TEXT}}
+    named["properties"] |= {name: {"type": "boolean"} for name in ("executed", "exact_names")}
     return named | {"description": (inspect.getdoc(maker) or "").partition("\n\n")[0]}
 
 
@@ -109,6 +112,9 @@ def _case() -> Schema:
         "turns": {"description": "What the user says, one message each."},
         "user": {"description": "A simulated user: goal, persona and max_turns."},
         "expected": {"description": "The reference answer."},
+        "hard_gate": {"description": "Rules that this case's run must keep."},
+        "soft_gate": {"description": "Rules whose breach is a soft failure of this case."},
+        "criteria": {"description": "Sentences that the judge must find true of this case's run."},
         "tags": _several({"type": ["string", "number"]}),
         "weight": {"type": "number", "exclusiveMinimum": 0},
         # Other spellings, such as `Red Team`, are read too.

@@ -29,6 +29,7 @@ class SuiteSpec(Spec):
     dataset: OneOrMany[DatasetSpec] = Field(default_factory=list)
     agent: Any = None
     hard_gate: OneOrMany[Any] = Field(default_factory=list)
+    soft_gate: OneOrMany[Any] = Field(default_factory=list)
     rubric: OneOrMany[RubricSpec] = Field(default_factory=list)
     pairwise: PairwiseSpec | None = None
     calibration: CalibrationSpec | None = None

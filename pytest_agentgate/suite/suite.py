@@ -6,6 +6,7 @@ from functools import cached_property
 
 from pytest_agentgate.agents.script import simulates_user
 from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.text import listed
 from pytest_agentgate.grading.mode import Grader
 from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.inputs.dataset import dataset_version
@@ -41,7 +42,31 @@ class Suite:
 
     @property
     def checks_anything(self) -> bool:
-        return bool(self.rules or self.rubrics or self.grader.has_judge_function)
+        """Whether something checks each case: the suite's rules and rubrics, or the row's own."""
+        if self.rules or self.rubrics or self.grader.has_judge_function:
+            return True
+        return bool(self.cases) and not self.unchecked
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The ids of the cases that have no checks of their own."""
+        return [
+            case.id
+            for case in self.cases
+            if not case.skip and not all(r.rules or r.criteria for r in case.trials or (case,))
+        ]
+
+    @property
+    def nothing_checks(self) -> str:
+        """The message for a suite that leaves cases unchecked."""
+        remedy = "add `hard_gate`, `soft_gate` or `rubric`"
+        if len(self.unchecked) == sum(not case.skip for case in self.cases):
+            return f"nothing checks the agent; {remedy}, or assert on `run`"
+        return f"nothing checks {listed(self.unchecked)}; {remedy}, or give each row its own checks"
+
+    @property
+    def _rows(self) -> list[Case]:
+        return [row for case in self.cases if not case.skip for row in case.trials or (case,)]
 
     @cached_property
     def needs_agent(self) -> bool:
@@ -50,12 +75,14 @@ class Suite:
     @cached_property
     def needs_judge(self) -> bool:
         simulates = self.needs_agent and any(simulates_user(c) for c in self.cases if not c.skip)
-        return simulates or any(loaded.needs_judge for loaded in self.rubrics)
+        has_criteria = any(row.criteria for row in self._rows)
+        return simulates or has_criteria or any(loaded.needs_judge for loaded in self.rubrics)
 
     @cached_property
     def waits(self) -> bool:
         """Whether grading may wait on anything. If not, it needs no event loop and no thread."""
         rules = [*self.rules, *(rule for loaded in self.rubrics for rule in loaded.rules.values())]
+        rules += [rule for row in self._rows for rule in row.rules if not rule.builtin]
         awaits = any(inspect.iscoroutinefunction(rule.check) for rule in rules)
         return self.needs_agent or self.needs_judge or self.grader.has_judge_function or awaits
 
@@ -83,7 +110,10 @@ class Suite:
             recorded=self.recorded,
             repeat=self.repeat,
             thresholds=self.thresholds.model_dump(exclude_none=True),
-            rules=[RuleInfo(r.name, r.layer, r.dimension, r.fingerprint) for r in self.rules],
+            rules=[
+                RuleInfo(r.name, r.layer, r.dimension, r.fingerprint, soft=r.soft)
+                for r in self.rules
+            ],
             rubrics=self.grader.described(),
             leaks=find_leaks(graded, examples),
             line=self.line,

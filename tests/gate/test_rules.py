@@ -103,12 +103,10 @@ def test_a_rule_tells_good_from_bad(spec, good, bad):
     assert (holds(spec, good), holds(spec, bad)) == (True, False)
 
 
-@pytest.mark.parametrize(
-    "spec", [{"max_latency": 1}, {"max_tokens": 1}, {"max_tool_calls": {"from_case": "blank"}}]
-)
-def test_what_was_not_measured_does_not_pass(spec):
-    with pytest.raises(UsageError):
-        holds(spec, "x")
+def test_a_blank_field_is_an_error_unless_it_is_optional():
+    with pytest.raises(UsageError, match="optional"):
+        holds({"contains": {"from_case": "blank"}}, "x")
+    assert holds({"contains": {"from_case": "blank", "optional": True}}, "x")
 
 
 @pytest.mark.parametrize(
