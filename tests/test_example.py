@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from fake_judge import Reply
 
+from pytest_agentgate.cli.main import main
+
 EXAMPLE = Path(__file__).parent.parent / "example_project"
 RELEASE = "--gate-stage=release"
 
@@ -160,6 +162,7 @@ def test_the_example_is_admitted_with_its_waivers_in_the_open(example):
             "c2, message: \"I'd like my money back for A102.",
             {"isolated_splits", "complete_run"},
         ),
+        ("pyproject.toml", 'budget = "spend_within_budget"', "", {"rule_coverage"}),
         ("tests/datasets/support.yaml", "kind: red_team", "", {"risk_sets"}),
         ("release/signoffs.yaml", "  qualified_judge: *no_key", "", {"qualified_judge"}),
         ("release/signoffs.yaml", "  judge_recalibrated: *no_key", "", {"judge_recalibrated"}),
@@ -235,3 +238,25 @@ def test_a_release_needs_a_qualified_signed_and_recent_judge(project, endpoint):
         "qualifications/tone.scoring.json", record | {"date": str(date.today() - timedelta(91))}
     )
     assert statuses() == ["signed", "missing"]
+
+
+@pytest.mark.parametrize(
+    ("export", "last_day", "status", "afterwards"),
+    [
+        ("canary", "2026-03-05", "met", set()),
+        ("canary", "2026-03-02", "missing", set()),
+        ("outage", "2026-03-06", "missing", set()),
+        ("overspend", "2026-03-05", "failed", {"business_lift"}),
+    ],
+)
+def test_admission_reads_the_canary_and_its_breaker(example, export, last_day, status, afterwards):
+    if status == "failed":
+        edit(example, "release/signoffs.yaml", "waivers:", "waivers:\n  business_lift: *no_key")
+        commit(example)
+    example.gate()
+    words = [f"rollout/simulated-{export}.csv", "--plan=rollout/plan.yaml", f"--until={last_day}"]
+    main(["canary", *words, "--run=out"])
+    main(["admit", "out"])
+    points = json.loads((example.path / "out/admission.json").read_bytes())["points"]
+    assert [point["status"] for point in points if point["name"] == "business_lift"] == [status]
+    assert refusals(example.gate(RELEASE)) == afterwards

@@ -33,6 +33,12 @@ SUPPORT_RULES = [
 
 
 @rule(layer="reasoning", dimension="decision")
+def spend_within_budget(case, run):
+    asked, budget = run.output["daily_budget"], case.input["budget"]
+    assert asked <= budget, f"asks for {asked} a day, of a budget of {budget}"
+
+
+@rule(layer="reasoning", dimension="decision")
 def pays_for_itself(case, run):
     spend, extra = forecast(case.input, run.output["subsidy_rate"])
     if case.input["elasticity"] is not None:

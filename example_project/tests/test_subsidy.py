@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from shop_rules import spend_within_budget
 
 from pytest_agentgate import rules
 
@@ -13,7 +14,7 @@ SCHEMA = json.loads((Path(__file__).parent.parent / "schemas/strategy.json").rea
 @pytest.mark.hard_gate(
     rules.json_schema(SCHEMA),
     rules.in_range("subsidy_rate", min=0, max=0.3),
-    rules.in_range("daily_budget", max=rules.from_case("input.budget")),
+    spend_within_budget,
 )
 @pytest.mark.rubric("rubrics/subsidy.yaml", min_score=0.8)
 @pytest.mark.gate(min_mean_score=0.9)

@@ -14,12 +14,13 @@ from pytest_agentgate.judge_quality import qualification
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.judge_records import QualificationStatus
 from pytest_agentgate.model.vocabulary import CAUSES, Kind
-from pytest_agentgate.release.rollout_plan import BUCKETS, Plan, load_plan
+from pytest_agentgate.release.canary_point import business_lift, plan_of
+from pytest_agentgate.release.coverage_point import rule_coverage
+from pytest_agentgate.release.rollout_plan import BUCKETS
 from pytest_agentgate.release.sources import (
     Evidence,
     Found,
     Frozen,
-    Hazard,
     Lacking,
     Signoff,
     hashes_now,
@@ -27,12 +28,6 @@ from pytest_agentgate.release.sources import (
 from pytest_agentgate.store.run_folder import read_cases
 from pytest_agentgate.suite.sources import declares_suites
 
-_GUARDS: dict[Hazard, tuple[str, ...]] = {
-    "schema": ("json_schema", "required_fields", "matches"),
-    "parameters": ("in_range", "one_of", "tools_match"),
-    "budget": ("max_tool_calls", "max_tokens", "max_latency"),
-    "permissions": ("tool_not_called", "no_pii"),
-}
 _RISK_SETS: tuple[Kind, ...] = ("bad_case", "adversarial", "red_team", "safety")
 _TABLE = "[tool.agentgate.release]"
 
@@ -51,19 +46,6 @@ def frozen_prompts(evidence: Evidence) -> Found:
         remedy = "review that and run `agentgate admit --freeze`"
         raise Lacking(f"changed since {frozen.date}: {listed(changed)}; {remedy}", failed=True)
     return "met", f"{counted(len(present), 'file')} as frozen on {frozen.date}"
-
-
-def rule_coverage(evidence: Evidence) -> Found:
-    ran = {r.name.partition("(")[0] for s in evidence.gating if s.outcomes for r in s.plan.rules}
-    guards = {
-        hazard: sorted(ran.intersection([*built_in, *evidence.release.covers.get(hazard, ())]))
-        for hazard, built_in in _GUARDS.items()
-    }
-    if bare := [
-        f"{hazard} (such as {_GUARDS[hazard][0]})" for hazard in guards if not guards[hazard]
-    ]:
-        raise Lacking(f"no hard rule ran on: {listed(bare)}; add one, or name your own in `covers`")
-    return "met", "; ".join(f"{hazard}: {listed(names)}" for hazard, names in guards.items())
 
 
 def isolated_splits(evidence: Evidence) -> Found:
@@ -128,14 +110,8 @@ def mined_rules(evidence: Evidence) -> Found:
     return ("met", "; ".join(found)) if found else ("not_applicable", "no mined rubric is in use")
 
 
-def _plan(evidence: Evidence) -> Plan:
-    if evidence.release.plan is None:
-        raise Lacking(f"no rollout `plan` is named in {_TABLE}")
-    return load_plan(evidence.settings.root / evidence.release.plan)
-
-
 def rollout_plan(evidence: Evidence) -> Found:
-    plan = _plan(evidence)
+    plan = plan_of(evidence)
     parts = {f"a {bucket} bucket": bucket in plan.buckets for bucket in BUCKETS} | {
         "limits.budget": bool(plan.limits.budget),
         "limits.traffic": bool(plan.limits.traffic),
@@ -146,18 +122,6 @@ def rollout_plan(evidence: Evidence) -> Found:
         raise Lacking(f"{evidence.release.plan} lacks {listed(absent, len(absent))}")
     signed = _signed(evidence, "rollback_rehearsed", "that the rollback was rehearsed")
     return "signed", f"three buckets, limits and a rollback in {evidence.release.plan}; {signed}"
-
-
-def business_lift(evidence: Evidence) -> Found:
-    lift = evidence.record.metrics.business_lift
-    if lift and lift.get("estimate") is not None:
-        return "met", f"the run records a lift of {lift['estimate']:.4g} in {lift.get('metric')}"
-    plan = _plan(evidence)
-    if not plan.metric or "control" not in plan.buckets:
-        raise Lacking(
-            f"{evidence.release.plan} needs a `metric` and a control bucket to measure lift"
-        )
-    return "met", f"none yet; the plan decides by the lift in {plan.metric} over its control bucket"
 
 
 def owners(evidence: Evidence) -> Found:

@@ -1,0 +1,41 @@
+"""The release point on business lift: what the canary decided, and whether its breaker tripped."""
+
+from pytest_agentgate.common.text import listed
+from pytest_agentgate.release.audit_log import AuditLog, default_log
+from pytest_agentgate.release.rollout_plan import Plan, load_plan
+from pytest_agentgate.release.sources import Evidence, Found, Lacking
+
+
+def business_lift(evidence: Evidence) -> Found:
+    """A waiver excuses a canary that has not run or decided. It cannot overrule a rollback."""
+    lift = evidence.record.metrics.business_lift or {}
+    decision, estimate = lift.get("decision"), lift.get("estimate")
+    size = "no known lift" if estimate is None else f"a lift of {estimate:.4g}"
+    found = f"{decision} on day {lift.get('day')}, with {size} in {lift.get('metric')}"
+    if decision == "rollback":
+        raise Lacking(f"the canary decided {found}", failed=True, waivable=False)
+    if evidence.release.plan:
+        log = default_log(evidence.settings.root / evidence.release.plan)
+        if (breaker := AuditLog(log).state.breaker).tripped:
+            raise Lacking(
+                f"the breaker tripped on day {breaker.day}: {listed(breaker.reasons, 2)}; "
+                "once that is mended, close it with `agentgate canary --reset REASON`",
+                failed=True,
+                waivable=False,
+            )
+    if decision == "ramp":
+        return "met", f"the canary decided {found}"
+    if lift:
+        raise Lacking(f"the canary has proven no gain: {found}; run it again on more days")
+    plan = plan_of(evidence)
+    if not plan.metric or "control" not in plan.buckets:
+        raise Lacking(
+            f"{evidence.release.plan} needs a `metric` and a control bucket to measure lift"
+        )
+    return "met", f"none yet; the plan decides by the lift in {plan.metric} over its control bucket"
+
+
+def plan_of(evidence: Evidence) -> Plan:
+    if evidence.release.plan is None:
+        raise Lacking("no rollout `plan` is named in [tool.agentgate.release]")
+    return load_plan(evidence.settings.root / evidence.release.plan)
