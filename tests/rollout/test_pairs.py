@@ -72,3 +72,18 @@ def test_scores_come_from_a_run(agentgate, rows, with_control):
     judge = agentgate("pairs", rows, "--run", ".").agreement
     assert judge["correlation"]["estimate"] > 0.9
     assert judge["accuracy"]["estimate"] == (1 if with_control else None)
+
+
+def test_two_buckets_with_one_strategy_give_each_pair_once(agentgate, rows):
+    twin = rows.filter(~TREATED).with_columns(bucket=pl.lit("stability"))
+    result = agentgate("pairs", pl.concat([rows, twin]))
+    assert result.rows == agentgate("pairs", rows).rows
+    assert result.left_out["repeated"] == 30
+
+
+def test_an_export_that_the_canary_distrusts_gives_no_pairs(agentgate, simulate):
+    rows = simulate(1, 0.7, 0.7, paired=True, items=30).with_columns(strategy="bucket")
+    assert agentgate("canary", rows).decision == "environment"
+    result = agentgate("pairs", rows, "--out", "pairs.jsonl")
+    assert (result.status, result.rows, Path("pairs.jsonl").exists()) == (3, [], False)
+    assert "outside the strategy" in result.distrusted[0]

@@ -13,6 +13,7 @@ import polars as pl
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.extras.rollout.experiment import Experiment
+from pytest_agentgate.extras.rollout.export import LINE
 from pytest_agentgate.release.rollout_plan import Plan
 
 ASK = "pass --absent zero if such a day had no sale, or --absent missing if it was not measured"
@@ -21,7 +22,7 @@ _CELL = ["day", "bucket", "item"]
 _MOST_CELLS = 30_000_000
 # A smaller share of the rows is an accident, and says nothing of how the export was made.
 _RARE = 0.01
-# In standard errors: how clearly the small items must be the ones that lack rows.
+# In standard errors: how clear a mark of dropped zeros must be.
 _CLEAR = 3.5
 # The share of an item's other rows that equal its least, where that least is one order.
 _PILED_UP = 0.25
@@ -63,7 +64,9 @@ def read_absence(experiment: Experiment, plan: Plan, *, paired: bool = False) ->
     where = ", ".join(f"{experiment.buckets[bucket]} {count:,}" for bucket, count in counts)
     lack = f"no {metric} for {counted(len(absent), 'item-day')} ({where})"
     absent = absent.select(_CELL)
-    if plan.absent == "zero":
+    # A few chosen items show less of how the export was made than all of them do.
+    whole = experiment.part_of and read_absence(experiment.part_of, plan, paired=paired)
+    if plan.absent == "zero" or (whole and whole.meaning == "zero"):
         return Absence("zero", with_zeros(experiment, metric, absent), note=f"{lack}; counted as 0")
     # A ratio's denominator, such as visitors, is lost with the row, and need not have been 0.
     if has_gaps and not is_ratio and (sign := _sign_of_dropped_zeros(values)):
@@ -105,24 +108,26 @@ def with_zeros(experiment: Experiment, metric: str, absent: pl.DataFrame) -> Exp
     parts = [measured, blank.join(absent, on=_CELL, how="anti"), added.drop("x", strict=False)]
     rows = pl.concat(parts, how="diagonal").sort(_CELL)
     # On a day without a row, an item keeps the strategy and the conditions that it last had.
-    source = pl.when(pl.col("line").is_not_null()).then(pl.int_range(pl.len()))
-    for key in experiment.texts.values():
-        nearest = source.forward_fill().backward_fill().over("item", "bucket")
-        rows = rows.with_columns(pl.col(key).gather(nearest))
+    if texts := list(dict.fromkeys(experiment.texts.values())):
+        exported = pl.when(pl.col(LINE).is_not_null()).then("index")
+        nearest = exported.forward_fill().backward_fill().over("item", "bucket")
+        places = rows.with_row_index().select(nearest).to_series()
+        rows = rows.with_columns(pl.col(texts).gather(places))
     return replace(experiment, rows=rows)
 
 
 def _sign_of_dropped_zeros(values: pl.DataFrame) -> str | None:
-    """Lost data hits items whatever their size. Dropped zeros leave one of two marks."""
+    """Lost data hits items whatever their amounts. A sum of few orders leaves marks on them."""
     y = pl.col("y")
     if (values["y"] == 0).sum() > _RARE * len(values):
         return None
     place = (y.rank().over("day", "bucket") - 0.5) / pl.len().over("day", "bucket")
-    items = values.with_columns(place=place - 0.5).group_by("item")
-    sizes, rows = items.agg(pl.col("place").mean(), pl.len()).drop("item").to_numpy().T
-    terms = (sizes - sizes.mean()) * (rows - rows.mean())
-    if terms.sum() > _CLEAR * np.sqrt((terms**2).sum()):
+    if _rises_with_rows(values.with_columns(place=place), pl.col("place").mean()):
         return "the smaller items lack more days"
+    # An item that seldom sells has one order on nearly every day that it has a row.
+    spread = y.log().var().over("item", "bucket")
+    if _rises_with_rows(values.filter(y > 0).with_columns(spread=spread), pl.col("spread").mean()):
+        return "the items that lack more days vary less, as single orders do"
     series = values.group_by("item", "bucket").agg(
         ties=(y == y.min()).sum() - 1, others=pl.len() - 1, varies=y.max() > y.min()
     )
@@ -130,6 +135,15 @@ def _sign_of_dropped_zeros(values: pl.DataFrame) -> str | None:
     if ties > _PILED_UP * others + _CLEAR * np.sqrt(others) / 2:
         return "an item's commonest value is its least, as with single orders"
     return None
+
+
+def _rises_with_rows(values: pl.DataFrame, figure: pl.Expr) -> bool:
+    """Whether an item's figure is clearly correlated with its number of rows."""
+    items = values.group_by("item").agg(figure=figure, rows=pl.len()).drop_nulls()
+    items = items.with_columns(pl.col("rows").rank())
+    figures, rows = (pl.col(name) - pl.col(name).mean() for name in ("figure", "rows"))
+    terms = items.select(figures * rows).to_series().to_numpy()
+    return bool(terms.sum() > _CLEAR * np.sqrt((terms**2).sum()))
 
 
 def _with_usual_denominator(absent: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from pytest_agentgate.extras.rollout.measure import design_of, measure
 from pytest_agentgate.extras.rollout.metric_signal import MetricEvidence, Reading, read_metric
 from pytest_agentgate.extras.rollout.scope import event_days, of_clean_set, without_events
 from pytest_agentgate.extras.rollout.second_reading import check_absence, unseen_items
+from pytest_agentgate.extras.rollout.sequential import Floats
 from pytest_agentgate.model.rollout import (
     FORMAT,
     Breaker,
@@ -50,7 +51,7 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
     ordinary = without_events(chosen, plan)
     # With nothing but an event's days, its figures are shown, and decide nothing.
     exported = ordinary if ordinary.days else chosen
-    unseen = np.zeros(3)
+    unseen: Floats = np.zeros(3)
     if exported.items is not None:
         design = design_of(exported.values(plan.objective()), plan)
         plan = plan.model_copy(update={"design": design})

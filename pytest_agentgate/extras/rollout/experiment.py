@@ -57,6 +57,8 @@ class Experiment:
     notes: list[str] = field(default_factory=list)
     # The days of events, which the export has and `days` does not.
     set_apart: list[Day] = field(default_factory=list)
+    # All items, where these rows are a Clean Set's.
+    part_of: "Experiment | None" = None
 
     def values(self, name: str, *also: str) -> pl.DataFrame:
         """The rows that have this metric, as numerator `y` and denominator `x`."""

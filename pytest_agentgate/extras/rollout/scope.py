@@ -64,7 +64,7 @@ def of_clean_set(experiment: Experiment, plan: Plan, *, later_days: bool = False
     note = (
         f"read {len(kept):,} of the {counted(len(wanted), 'item')} in the Clean Set, and no other"
     )
-    experiment = replace(experiment, rows=rows, notes=[*experiment.notes, note])
+    experiment = replace(experiment, rows=rows, notes=[*experiment.notes, note], part_of=experiment)
     if not later_days:
         return experiment
     # Items that were picked for being ahead on some days are sure to look good on those days.

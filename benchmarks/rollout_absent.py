@@ -1,0 +1,68 @@
+"""How often the canary ramps on simulated exports that have no row for a day without a sale.
+
+Each run is looked at on each of 14 days, with default settings.
+Usage: python benchmarks/rollout_absent.py [RUNS [DESIGN...]]
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from rollout_canary import DAYS, daily_decisions
+from scipy.optimize import brentq
+
+from pytest_agentgate.extras.rollout.cells import Day
+from pytest_agentgate.extras.rollout.experiment import Experiment, Metric
+from pytest_agentgate.release.rollout_plan import BUCKETS
+
+ITEMS = {"paired": 800, "split": 1500}
+# What the treatment does to the number of orders, and to their price.
+EFFECTS = {
+    "loses 10%": (0.7, 0.9 / 0.7),
+    "no effect": (1, 1),
+    "gains 15% by orders": (1.15, 1),
+    "gains 15% at a lower price": (1.3, 1.15 / 1.3),
+}
+
+
+def simulate(
+    design: str, absent: float, effect: tuple[float, float], random: np.random.Generator
+) -> Experiment:
+    """Orders are Poisson, and items differ in their rate and price. `absent` is control's share."""
+    count, frames = ITEMS[design], []
+    rates, prices = random.lognormal(0, 0.6, (2, count)), random.lognormal(4, 0.4, (2, count))
+    rates *= brentq(lambda scale: np.exp(-scale * rates).mean() - absent, 0.01, 100)
+    for bucket, (orders, price) in enumerate([(1, 1), effect]):
+        own = bucket if design == "split" else 0
+        gmv = random.poisson(rates[own] * orders, (DAYS, count)) * prices[own] * price
+        day, item = np.nonzero(gmv)
+        # Discounts make no two days' sales the same.
+        sold = gmv[day, item] * random.lognormal(0, 0.05, len(day))
+        frame = pl.DataFrame({"day": day, "item": item + own * count, "gmv": sold})
+        frames.append(frame.with_columns(bucket=pl.lit(bucket, pl.Int64), line=pl.lit(1)))
+    return Experiment(
+        Path("simulated"),
+        pl.concat(frames).sort("day"),
+        [Day(day, str(day)) for day in range(1, DAYS + 1)],
+        BUCKETS,
+        pl.Series(range(2 * count)).cast(pl.String),
+        {"gmv": Metric("gmv")},
+    )
+
+
+def main() -> None:
+    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    print("| design | treatment | absent | ever ramps | ever rolls back |")
+    for design, name, absent in product(sys.argv[2:] or ITEMS, EFFECTS, (0.3, 0.5, 0.7)):
+        random = np.random.default_rng(list(f"{design} {name} {absent}".encode()))
+        made = (simulate(design, absent, EFFECTS[name], random) for _ in range(runs))
+        decisions = [daily_decisions(experiment) for experiment in made]
+        ramps, rollbacks = (sum(d in own for own in decisions) for d in ("ramp", "rollback"))
+        shares = f"{ramps / runs:.1%} | {rollbacks / runs:.1%}"
+        print(f"| {design} | {name} | {absent:.0%} | {shares} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
