@@ -13,6 +13,7 @@ from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.draft import Draft, draft
+from pytest_agentgate.extras.mining.labelled_pairs import teachable
 from pytest_agentgate.extras.mining.rubric_file import check_target, rubric_text, write_rubric
 from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
 from pytest_agentgate.inputs.files import read_text
@@ -42,11 +43,13 @@ def run(args: argparse.Namespace) -> int:
     rows = iter_cases(
         DatasetSpec(source=args.runs, recorded=True, fields=field_map(args.field)), Path()
     )
-    samples = [case for case in islice(rows, _MOST_SAMPLES) if not case.skip] if args.runs else []
+    notes: list[str] = []
+    samples = teachable(islice(rows, _MOST_SAMPLES), notes) if args.runs else []
     with Engine(settings_from(args)) as engine:
         made = draft(
             Model(engine), args.out.stem if args.out else "draft", scenario, policy, samples
         )
+    made.notes += notes
     if args.out:
         write_rubric(args.out, made.rubric)
         made.rubric_file = str(args.out)

@@ -16,14 +16,13 @@ from pytest_agentgate.common.settings import WORK_FOLDER, Settings
 from pytest_agentgate.common.storage import relative_path, unwritable, work_folder
 from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.extras.mining.asking import Model
-from pytest_agentgate.extras.mining.labelled_pairs import load_pairs
+from pytest_agentgate.extras.mining.labelled_pairs import load_bad_cases, load_pairs
 from pytest_agentgate.extras.mining.memory import Memory
 from pytest_agentgate.extras.mining.mine import Mining
 from pytest_agentgate.extras.mining.options import Options
 from pytest_agentgate.extras.mining.own_rules import read_own_rules
 from pytest_agentgate.extras.mining.rubric_file import check_target, write_rubric
 from pytest_agentgate.extras.mining.summary import summary
-from pytest_agentgate.inputs.dataset import DatasetSpec, iter_cases
 from pytest_agentgate.inputs.identity import slug
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.report.terminal import spending
@@ -36,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace that file even if a person edited it")
     add("--no-model", action="store_true", help="use only the rules that code can score")
     add("--rules", type=Path, metavar="FILE", help="your own rules, to try beside the others")
-    add("--bad-cases", metavar="FILE", help="recorded runs that went wrong, for the model to see")
+    add("--bad-cases", metavar="FILE", help="runs that went wrong, as `promote` writes them")
     add_field_flag(parser)
     add("--group-by", metavar="FIELD", help="pairs that share it stay together (default: input)")
     add("--memory", type=Path, metavar="DIR", help="folder of the rule memory and its snapshots")
@@ -55,12 +54,10 @@ def run(args: argparse.Namespace) -> int:
     options = Options.parse({k: v for k, v in given.items() if v is not None}, "the flags")
     if args.out:
         check_target(args.out, force=args.force)
-    if args.bad_cases and args.no_model:
-        raise UsageError("only the model reads --bad-cases; drop that or --no-model")
-    pairs = load_pairs(args.pairs, field_map(args.field), args.group_by)
+    notes: list[str] = []
+    pairs = load_pairs(args.pairs, field_map(args.field), args.group_by, notes)
     own = read_own_rules(args.rules) if args.rules else []
-    bad = iter_cases(DatasetSpec(source=args.bad_cases, recorded=True), Path())
-    bad_cases = [case for case in bad if not case.skip] if args.bad_cases else []
+    bad_cases = load_bad_cases(args.bad_cases, notes) if args.bad_cases else []
     named = args.out or Path(args.pairs[0])
     folder = args.memory or _default_memory(named, settings)
 
@@ -78,6 +75,7 @@ def run(args: argparse.Namespace) -> int:
         if model:
             print(line, file=sys.stderr)
         mined = mining.run(named.stem, model)
+        mined.notes += notes
         if mined.rubric:
             mined.rubric_file = str(args.out or mining.memory.rubric_path(folder))
         elif args.out and args.out.exists():

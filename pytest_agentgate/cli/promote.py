@@ -52,6 +52,6 @@ def run(args: argparse.Namespace) -> int:
     if done.duplicates:
         lines.append(f"left out {counted(done.duplicates, 'duplicate')}")
     if done.added:
-        lines.append("read the new rows before you commit them: a name in prose is not masked")
+        lines.append("read the new rows before you commit them")
     show(args, done, "\n".join([*lines, *done.notes]))
     return 0

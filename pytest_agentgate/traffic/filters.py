@@ -131,7 +131,7 @@ def _bound(text: str, flag: str) -> float:
 
 
 def _moment(value: Any, what: str, also: str = "") -> float:
-    """Unix seconds. A time with no zone is UTC."""
+    """Unix seconds. A time with no zone is local."""
     if (number := _number(value)) and (nanoseconds := unix_nanoseconds(number)):
         return nanoseconds / 1e9
     if when := clear_date(str(value)):

@@ -88,6 +88,8 @@ class Promotion:
                 if file.rows:
                     result.notes += file.save(dry_run=dry_run)
                     result.added[relative_path(target, self._root)] = [r["id"] for r in file.rows]
+        if added:
+            result.notes += self._masker.notes()
         if no_question:
             result.notes.append(f"left out {no_question:,} with no input to ask the agent")
         return result
@@ -121,8 +123,10 @@ class Promotion:
             for offset in offsets.values():
                 file.seek(offset)
                 case = parse_case(file.readline(), str(path))
-                # A pair or a label that was judged wrongly is the judge's failure.
-                if not any(trial.agreement or trial.pair for trial in case.trials):
+                # A pair or a label that was judged wrongly is the judge's failure, and the
+                # judge's validation set must not reach mining as bad cases.
+                of_judge = any(trial.agreement or trial.pair for trial in case.trials)
+                if not of_judge and case.kind != "judge_validation":
                     yield case
 
     def _target(self, suite: str) -> Path:
@@ -132,15 +136,14 @@ class Promotion:
         return load_suite_file(path).bad_case_file(path.parent)
 
     def _row(self, case: CaseRecord, folder: Path) -> dict[str, Any] | None:
-        masker, own = self._masker, case.fields or {}
+        masker, own = self._masker, dict(case.fields or {})
         run = next((t for t in case.trials if not t.passed), case.trials[0]).run
         asked = _question(case, own, run)
         if not asked:
             return None
         left = {*_OF_THE_RUN, *self._choice.drop, "source"}
-        whole = (
-            asked | {"expected": case.expected} | {k: v for k, v in own.items() if k not in left}
-        )
+        rest = {key: value for key, value in (own | _answer(run)).items() if key not in left}
+        whole = asked | {"expected": case.expected} | rest
         row: dict[str, Any] = masker.value(plain({k: v for k, v in whole.items() if v is not None}))
         name = self._name(case, asked, {key: row.get(key) for key in asked})
         source = {
@@ -192,6 +195,17 @@ def _question(case: CaseRecord, own: Mapping[str, Any], run: Run | None) -> dict
     if len(said) > 1 and asked in said and not is_message_list(asked):
         return {"input": said[0], "turns": said[1:]}
     return {} if asked in (None, "") else {"input": asked}
+
+
+def _answer(run: Run | None) -> dict[str, Any]:
+    """What went wrong, for `mine`. Tools' results stay out: they are whole customer records."""
+    if run is None:
+        return {}
+    calls = [
+        {"name": call.name, "args": call.args} | ({"error": call.error} if call.error else {})
+        for call in run.tool_calls
+    ]
+    return {"output": run.output, "trajectory": {"tool_calls": calls} if calls else None}
 
 
 def _reason(case: CaseRecord) -> str:

@@ -93,3 +93,15 @@ def test_bad_input_costs_no_call(agentgate, project, endpoint, args, message):
     project.write("own.yaml", "criteria: []")
     assert message in agentgate("draft", *args, status=2).err
     assert endpoint.calls == 0
+
+
+def test_tools_may_have_chinese_names(agentgate, proposal):
+    proposal["hard_gates"] = [
+        gate("tool_not_called", "修改价格"),
+        gate("tool_called", "find_order"),
+        gate("tool_called", "order"),
+        gate("tool_not_called", "删除账号"),
+    ]
+    made = json.loads(agentgate("draft", "先调用find_order。客服无权调用修改价格。", "--json").out)
+    kept = [{"tool_not_called": ["修改价格"]}, {"tool_called": ["find_order"]}]
+    assert (made["rubric"]["suggested_hard_gates"], len(made["notes"])) == (kept, 2)

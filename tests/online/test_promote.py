@@ -109,6 +109,20 @@ def test_personal_data_is_masked_everywhere(project, promote):
     assert len({case.id for case in cases_in("bad_cases/a.yaml")}) == 5
 
 
+def test_a_row_keeps_its_bad_answer_and_calls_for_mining(project, promote):
+    call = {"name": "refund", "args": {"to": "ann@example.com"}, "result": "a customer's record"}
+    rows = [
+        {"input": "refund?", "output": "sorry, ann@example.com", "tool_calls": [call]},
+        {"input": "a judge's test", "output": "sorry", "kind": "judge_validation"},
+    ]
+    promote(rows, "--to=bad.yaml")
+    (case,) = iter_cases(DatasetSpec(source="bad.yaml", recorded=True), Path())
+    (kept,) = case.run.tool_calls
+    assert (case.run.text, kept.args, kept.result) == ("sorry, [email]", {"to": "[email]"}, None)
+    promote(rows, "--to=bare.yaml", "--drop=output", "--drop=trajectory")
+    assert cases_in("bare.yaml")[0].row.keys() == {"id", "kind", "input", "source"}
+
+
 def test_the_same_question_is_added_once(project, promote):
     asked = ["Mail a@example.com", "mail  b@example.com ", "other"]
     rows = [{"id": n, "input": text, "output": "sorry"} for n, text in enumerate(asked)]

@@ -33,6 +33,15 @@ class Candidate:
     merged: list[str] = field(default_factory=list)
 
     @property
+    def keyword(self) -> str | None:
+        """The word, if the rule only asks whether the agent says it."""
+        rule = self.rule if isinstance(self.rule, dict) else {}
+        arguments = rule.get("contains") or rule.get("not_contains")
+        if self.source == "user" or not isinstance(arguments, dict):
+            return None
+        return str(arguments["text"]) if arguments.get("whole_word") else None
+
+    @property
     def identity(self) -> str:
         """What stays the same from run to run: the words, or the rule without its thresholds."""
         if self.rule is None:

@@ -6,6 +6,7 @@ Labels play no part in making them, so a shuffle of the labels is a fair test of
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -129,7 +130,8 @@ def _conditional(found: Sequence[Checked], features: Features) -> Iterator[Check
             if _tells_apart(broken & applies):
                 text = f"where {name} is {dumps(value)}, {inner.text}"
                 rule = {"when": {"field": name, "equals": value, "then": inner.rule}}
-                yield _made(text, rule, inner.subject, broken & applies, handicap + inner.handicap)
+                outer = replace(inner, text=text, rule=rule, handicap=handicap + inner.handicap)
+                yield Checked(outer, broken & applies)
 
 
 def _is_setting(value: Any) -> bool:

@@ -169,7 +169,7 @@ def draft(model: Model, name: str, scenario: str, policy: str, samples: Sequence
 
     gates: dict[str, SuggestedGate] = {}
     notes = []
-    known = {*tools, *re.findall(r"[\w-]+", f"{scenario} {policy}", re.ASCII)}
+    known = "\n".join([*tools, scenario, policy])
     for gate in proposal.hard_gates:
         try:
             spec = _spelt(gate, known)
@@ -215,15 +215,22 @@ def _criteria(proposal: _Proposal) -> list[dict[str, Any]]:
     ]
 
 
-def _spelt(gate: _Gate, known_tools: set[str]) -> Any:
+def _names_tool(material: str, name: str) -> bool:
+    """Chinese has no spaces, so only ASCII beside a name makes it part of a longer one."""
+    whole = rf"(?<![\w-]){re.escape(name)}(?![\w-])"
+    return name.split() == [name] and bool(re.search(whole, material, re.ASCII))
+
+
+def _spelt(gate: _Gate, material: str) -> Any:
     """The gate as YAML spells it. A gate on an invented tool would pass for ever."""
     rule, values = gate.rule, gate.values
     if rule not in _GATES:
         raise UsageError("it is not one of the rules on offer")
     if _GATES[rule] == "none":
         return rule
-    if rule.startswith("tool_") and (unknown := set(values) - known_tools):
-        raise UsageError(f"the material names no tool {min(unknown)!r}")
+    for name in values if rule.startswith("tool_") else ():
+        if not _names_tool(material, name):
+            raise UsageError(f"the material names no tool {name!r}")
     if rule == "tool_before":
         if len(values) != 2 or values[0] == values[1]:
             raise UsageError("it needs two tools")

@@ -14,6 +14,7 @@ import numpy as np
 from pytest_agentgate.common.jsonio import dumps, plain, structured
 from pytest_agentgate.extras.mining.candidates import Flags, Floats
 from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
+from pytest_agentgate.extras.mining.placeholders import placeholder_runs
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken
 from pytest_agentgate.rules.targets import each, targets
@@ -123,6 +124,14 @@ class Features:
             for path, tool in most_common(places, MOST_FIELDS)
         ]
         self.left_out = sum(count >= _FEWEST_RUNS for count in places.values()) - len(self.fields)
+        buckets = [pair.buckets[side] for side in (0, 1) for pair in pairs]
+        # By the field's name, the runs in which it holds a bucket's placeholder.
+        self.placeholders = {
+            field.name: runs
+            for field in self.fields
+            if (runs := placeholder_runs(field.found, buckets)) is not None
+        }
+        self.fields = [field for field in self.fields if field.name not in self.placeholders]
         self.inputs = _input_fields(pairs)
 
     @cached_property

@@ -12,6 +12,7 @@ from pytest_agentgate.common.jsonio import as_text, dumps
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.extras.mining.candidates import Candidate, Checked, Flags, Floats
 from pytest_agentgate.extras.mining.features import Features, Field, cuts, most_common
+from pytest_agentgate.model.vocabulary import Layer
 from pytest_agentgate.rules.bounds import SLACK
 from pytest_agentgate.rules.targets import same
 
@@ -21,12 +22,14 @@ _SUBSET = 2.0
 _WORD = 4.0
 # A bound by an input field has no threshold to fit, where a fixed bound has many.
 _GIVEN = -1.0
+_OF_FORM = ("required_fields", "min_length", "max_length")
 _BAND_CUTS = 12
 _MOST_WORDS = 80
 _MOST_FOR_SUBSETS = 6
-# A word as `whole_word` sees it; Chinese has no spaces, so any two characters are one.
+# A word as `whole_word` sees it, which may be the "don" of "don't".
 _WORDS = re.compile("[0-9a-z\u00c0-\u024f]+")
-_CHINESE = re.compile("(?=([\u3400-\u9fff]{2}))")
+# A word that stands alone. Chinese has no spaces to find one by, so its wording is for the judge.
+WHOLE_WORD = re.compile(r"(?<![\w'’])[a-z\u00c0-\u024f]{3,}(?![\w'’])")
 
 
 def bounds(span: tuple[Floats, Floats], **options: int) -> Iterator[tuple[str, str, float, Flags]]:
@@ -66,7 +69,9 @@ class FieldRules:
         field = self._field
         spec = {rule: field.where | arguments}
         sentence = f"{field.name} {text}"
-        candidate = Candidate(sentence, "statistics", spec, None, field.name, handicap)
+        # What the answer holds is the agent's decision, whatever the rule's own default.
+        layer: Layer = "tools" if field.tool else "prompt" if rule in _OF_FORM else "reasoning"
+        candidate = Candidate(sentence, "statistics", spec, layer, field.name, handicap)
         return Checked(candidate, broken | field.missing)
 
     def _any(self, test: Callable[[Any], bool]) -> Flags:
@@ -146,16 +151,18 @@ class FieldRules:
             yield self._made(text, f"{key}_length", {"characters": cut}, broken)
         if field.tool:
             return
-        stated = said = [_words(own) for own in texts]
+        stated = said = texts
         if field.path is None:
             # With no field, `not_contains` reads all that the agent said.
             steps = (run.steps for run in self._features.runs)
-            said = [_words([s.text for s in own if s.kind == "assistant"]) for own in steps]
-        for sets, rule, verb in (
+            said = [[s.text for s in own if s.kind == "assistant"] for own in steps]
+        for by_run, rule, verb in (
             (stated, "contains", "says"),
             (said, "not_contains", "never says"),
         ):
-            counts = Counter(word for own in sets for word in own)
+            lowered = ["\n".join(own).lower() for own in by_run]
+            sets = [set(_WORDS.findall(text)) for text in lowered]
+            counts = Counter(word for text in lowered for word in set(WHOLE_WORD.findall(text)))
             telling = Counter({word: min(n, len(sets) - n) for word, n in counts.items()})
             for word in most_common(telling, _MOST_WORDS):
                 broken = np.array([(word in own) != (rule == "contains") for own in sets])
@@ -182,9 +189,3 @@ class FieldRules:
 
 def _among(options: Any, wanted: bool) -> Callable[[Any], bool]:
     return lambda item: any(same(item, option) for option in options) == wanted
-
-
-def _words(texts: list[str]) -> set[str]:
-    text = "\n".join(texts).lower()
-    latin = {word for word in _WORDS.findall(text) if len(word) > 2 and word.isalpha()}
-    return latin.union(_CHINESE.findall(text))

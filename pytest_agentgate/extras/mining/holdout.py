@@ -6,15 +6,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.engine.job import Job
+from pytest_agentgate.extras.mining.coded import breaks
 from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
 from pytest_agentgate.extras.mining.results import HoldOut
 from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.judge.client import JudgeClient
 from pytest_agentgate.judge_quality.figures import wilson
+from pytest_agentgate.model.case import Case
+from pytest_agentgate.rules.parsing import parse_rule
 from pytest_agentgate.suite.building import build_suite
 from pytest_agentgate.suite.hooks import Hooks
 from pytest_agentgate.suite.spec import PairwiseSpec, SuiteSpec
@@ -44,6 +48,19 @@ def try_rubric(
         for fault in faults[:1]
     ]
     return HoldOut(accuracy, low, high, strict, tied, len(faults)), notes
+
+
+def try_bad_cases(rubric: dict[str, Any], cases: Sequence[Case]) -> dict[str, list[str] | None]:
+    """By a bad case's id: the code-scored criteria that it misses, or None if they don't fit it."""
+    rules = {c["id"]: parse_rule(c["rule"], Path(), {}) for c in rubric["criteria"] if "rule" in c}
+    missed: dict[str, list[str] | None] = {}
+    for case in cases if rules else ():
+        assert case.run
+        try:
+            missed[case.id] = [name for name, rule in rules.items() if breaks(rule, case, case.run)]
+        except (UsageError, KeyError):
+            missed[case.id] = None
+    return missed
 
 
 def twin_notes(train: Sequence[LabelledPair], held: Sequence[LabelledPair]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_agentgate.common.errors import CallError, StopRun, UsageError
 from pytest_agentgate.common.settings import Settings
-from pytest_agentgate.common.text import counted
+from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.extras.mining import merging
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.candidates import Candidate, Checked, Table
@@ -16,8 +16,10 @@ from pytest_agentgate.extras.mining.coded import applied, coded_candidates
 from pytest_agentgate.extras.mining.comparison import compare, comparison_questions
 from pytest_agentgate.extras.mining.differences import differences
 from pytest_agentgate.extras.mining.features import MOST_FIELDS, Features
+from pytest_agentgate.extras.mining.field_rules import WHOLE_WORD
 from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair
 from pytest_agentgate.extras.mining.options import Options
+from pytest_agentgate.extras.mining.placeholders import without_echoes
 from pytest_agentgate.extras.mining.proposals import examples, proposal_questions
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.case import Case
@@ -92,6 +94,12 @@ class Learning:
                 f"only the {MOST_FIELDS} most common fields were looked at, not "
                 f"{features.left_out:,} more; name rules on those with --rules"
             )
+        if features.placeholders:
+            self.notes.append(
+                f"made no rule on {listed(list(features.placeholders))}: one bucket always has the "
+                "same placeholder there, so a rule would only tell the buckets apart"
+            )
+        table = without_echoes(table, features.placeholders)
         table = merging.by_behaviour(table)
         self.counts["merged"] = self.counts.total() - len(table.candidates)
         return table
@@ -99,6 +107,9 @@ class Learning:
     def _given_checks(self) -> list[Checked]:
         checks = []
         for candidate in (each for each in self._given if each.rule is not None):
+            # An older memory may hold any two Chinese characters as a word.
+            if candidate.keyword and not WHOLE_WORD.fullmatch(candidate.keyword):
+                continue
             try:
                 checks.append(applied(candidate, self._features))
             except (UsageError, KeyError, ValueError) as error:

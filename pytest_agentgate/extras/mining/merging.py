@@ -22,6 +22,9 @@ _FEWEST_DECIDED = 10
 
 
 def _rank(candidate: Candidate) -> tuple[int, float]:
+    # A keyword only stands in for what a rule in words says, so it gives way to all others.
+    if candidate.keyword:
+        return len(get_args(Source)), candidate.handicap
     # A remembered threshold has no claim over a simpler rule that does the same.
     coded = candidate.source == "memory" and candidate.rule is not None
     return get_args(Source).index("statistics" if coded else candidate.source), candidate.handicap
@@ -76,6 +79,10 @@ def by_meaning(
     return list(kept.values())
 
 
+def _decides_enough(table: Table, row: int) -> bool:
+    return bool(np.count_nonzero(table.lead[row]) >= _FEWEST_DECIDED)
+
+
 def by_behaviour(table: Table) -> Table:
     """Code-scored rules must agree on every run; the judge's may differ by its noise."""
     candidates = table.candidates
@@ -88,7 +95,10 @@ def by_behaviour(table: Table) -> Table:
         twin = row
         if row not in alike:
             twin = firsts.setdefault(table.good[row].tobytes() + table.bad[row].tobytes(), row)
-        elif kept and np.count_nonzero(table.lead[row]) >= _FEWEST_DECIDED:
+            if twin == row and candidates[row].keyword and _decides_enough(table, row):
+                said = (own for own in kept if own in alike and alike[own][row] >= _SAME_BEHAVIOUR)
+                twin = next(said, row)
+        elif kept and _decides_enough(table, row):
             nearest = kept[alike[row][kept].argmax()]
             twin = nearest if alike[row][nearest] >= _SAME_BEHAVIOUR else row
         if twin == row:

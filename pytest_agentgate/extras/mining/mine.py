@@ -12,7 +12,7 @@ from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.engine import Engine
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.candidates import Candidate, Floats, Table
-from pytest_agentgate.extras.mining.holdout import try_rubric, twin_notes
+from pytest_agentgate.extras.mining.holdout import try_bad_cases, try_rubric, twin_notes
 from pytest_agentgate.extras.mining.labelled_pairs import LabelledPair, input_key, split
 from pytest_agentgate.extras.mining.learning import Learning
 from pytest_agentgate.extras.mining.memory import Memory
@@ -23,6 +23,8 @@ from pytest_agentgate.extras.mining.stability import SIGNIFICANCE, SelectedRules
 from pytest_agentgate.inputs.dataset import dataset_version
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.model.vocabulary import Layer
+from pytest_agentgate.rules.parsing import parse_rule
 
 _MOST_STATISTICS = 40
 _MOST_UNSTABLE = 10
@@ -41,7 +43,7 @@ class Mining:
         bad_cases: Sequence[Case] = (),
     ) -> None:
         self._engine, self._options = engine, options
-        self.memory = memory
+        self.memory, self._bad_cases = memory, bad_cases
         self._data = dataset_version(pair.case for pair in pairs)
         seed = engine.settings.seed
         self.train, self.held = split(pairs, options.holdout, seed, memory.trained_on)
@@ -69,6 +71,7 @@ class Mining:
             mined.holdout, notes = try_rubric(rubric, self.held, self._engine, judge)
             mined.holdout_accuracy = mined.holdout.accuracy
             mined.notes += notes + twin_notes(self.train, self.held)
+            mined.bad_cases = try_bad_cases(rubric, self._bad_cases)
             mined.rubric = rubric | {"provenance": self._provenance(mined, rubric, model)}
         mined.usage = self._engine.meter.total
         return mined
@@ -137,7 +140,7 @@ class Mining:
             losses=int((lead < 0).sum()),
             source=candidate.source,
             rule=candidate.rule,
-            layer=candidate.layer,
+            layer=candidate.layer or _usual_layer(candidate),
             merged=candidate.merged,
             position_consistency=self._learning.consistency.get(candidate.text),
         )
@@ -168,6 +171,10 @@ class Mining:
 
 def _mean(*parts: Floats) -> float:
     return round(float(np.concatenate(parts).mean(dtype=float)), 4)
+
+
+def _usual_layer(candidate: Candidate) -> Layer:
+    return "reasoning" if candidate.rule is None else parse_rule(candidate.rule, Path(), {}).layer
 
 
 def _rubric(name: str, mined: Mined) -> dict[str, Any]:

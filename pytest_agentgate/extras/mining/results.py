@@ -91,6 +91,8 @@ class Mined:
     statistics: list[FeatureDifference]
     # None where there was no rubric to test.
     holdout: HoldOut | None = None
+    # By the id of each bad case: the code-scored criteria that it misses; None if they don't fit.
+    bad_cases: dict[str, list[str] | None] = field(default_factory=dict)
     rubric: dict[str, Any] | None = None
     rubric_file: str | None = None
     memory: list[Remembered] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_agentgate.common.text import counted, percent
+from pytest_agentgate.common.text import counted, listed, percent
 from pytest_agentgate.extras.mining.results import Mined, MinedRule
 from pytest_agentgate.extras.mining.stability import SIGNIFICANCE
 from pytest_agentgate.report.tables import table
@@ -45,6 +45,12 @@ def _sections(mined: Mined) -> Iterator[str]:
         ["earlier rules", "status", "since version"],
         ([r.text, r.status, r.since] for r in mined.memory[len(mined.stable_rules) :]),
     )
+    if cases := mined.bad_cases:
+        caught = sum(map(bool, cases.values()))
+        yield f"the code-scored rules mark down {caught:,} of {counted(len(cases), 'bad case')}"
+        for result, words in (([], "find no fault in"), (None, "need fields that these lack")):
+            if names := [name for name, missed in cases.items() if missed == result]:
+                yield f"they {words}: {listed(names)}"
     ties = (
         held
         and held.ties
