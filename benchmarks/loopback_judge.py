@@ -7,30 +7,31 @@ import asyncio
 import json
 import math
 import random
+import re
 import sys
 
 from aiohttp import web
 
-# A text that every benchmark's runs contain, so that the evidence checks out.
-QUOTE = "the"
+# The start of the agent's answer is quoted, so that the evidence checks out.
+ANSWER = re.compile(r" output>\s+(.{1,80})")
 ZERO = {"calls": 0, "characters": 0, "waited": 0.0, "now": 0, "peak": 0}
 state = {"latency": 0.25, "spread": 0.0, **ZERO}
 
 
-def best(schema, name=""):
+def best(schema, quote="fine", name=""):
     """The most favourable value that a JSON Schema allows."""
     if "enum" in schema:
         return schema["enum"][-1 if schema.get("type") == "integer" else 0]
     match schema.get("type"):
         case "object":
-            return {key: best(part, key) for key, part in schema["properties"].items()}
+            return {key: best(part, quote, key) for key, part in schema["properties"].items()}
         case "array":
-            return [best(schema["items"], name)]
+            return [best(schema["items"], quote, name)]
         case "boolean":
             return True
         case "number" | "integer":
             return 1
-    return QUOTE if name == "quotes" else "fine"
+    return quote if name == "quotes" else "fine"
 
 
 def reply(body):
@@ -39,7 +40,8 @@ def reply(body):
         call = {"name": function["name"], "arguments": json.dumps(best(function["parameters"]))}
         return {"tool_calls": [{"id": "1", "type": "function", "function": call}]}
     if schema := body.get("response_format", {}).get("json_schema"):
-        return {"content": json.dumps(best(schema["schema"]))}
+        answer = ANSWER.search(text_of(body["messages"][-1]["content"]))
+        return {"content": json.dumps(best(schema["schema"], answer[1] if answer else "fine"))}
     return {"content": '{"reason": "GRADE: C", "score": 1, "pass": true}'}
 
 

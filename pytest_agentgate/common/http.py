@@ -183,7 +183,10 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+        until = parsedate_to_datetime(headers["retry-after"]).timestamp()
+        # By the server's own clock, since this one may be wrong, or frozen by a test.
+        sent = headers.get("date")
+        return max(0.0, until - (parsedate_to_datetime(sent).timestamp() if sent else time.time()))
     return None
 
 

@@ -10,11 +10,14 @@ from pytest_agentgate.common.errors import CallError, UsageError, suggestion
 from pytest_agentgate.grading.mode import ExpectedCalls, Grader, NoGrade, coded_criteria
 from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.inputs.runs import to_run
-from pytest_agentgate.judge_quality.label_files import PREFERRED, REVIEW_REASON, UNLABELLED
+from pytest_agentgate.judge.panel import ConnectedPanel
+from pytest_agentgate.judge_quality.label_files import PREFERRED, UNLABELLED
+from pytest_agentgate.judge_quality.labels import REVIEW_REASON
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.grades import Comparison, PairResult, Pick
 from pytest_agentgate.model.modes import PAIRWISE, VERSUS
 from pytest_agentgate.model.plan import RubricInfo
+from pytest_agentgate.model.question import ConnectedJudge
 from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Fault, Verdict
@@ -80,15 +83,28 @@ class Comparing(Grader):
         if self.function:
             return Comparison(number, swapped, await _picked(self.function, trial, first, second))
         (loaded,) = self.rubrics
-        pick, reason = None, "by the code-scored criteria"
-        if trial.judge and loaded.needs_judge:
-            salt = trial.case.id, trial.number, number, swapped
-            question = loaded.pair_prompt.question(trial.case, first, second, salt)
-            pick, reason = await trial.judge.ask(question)
-        if loaded.rules or pick is None:
-            weight = sum(criterion.weight for criterion in loaded.rubric.judged)
-            pick = weighed(pick, weight, -coded_lead if swapped else coded_lead)
-        return Comparison(number, swapped, pick, reason)
+        lead = -coded_lead if swapped else coded_lead
+        weight = sum(criterion.weight for criterion in loaded.rubric.judged)
+        if not (trial.judge and loaded.needs_judge):
+            by_code = weighed(None, weight, lead)
+            return Comparison(number, swapped, by_code, "by the code-scored criteria")
+        salt = trial.case.id, trial.number, number, swapped
+        question = loaded.pair_prompt.question(trial.case, first, second, salt)
+
+        async def by(judge: ConnectedJudge) -> Comparison:
+            pick, reason = await judge.ask(question)
+            pick = weighed(pick, weight, lead) if loaded.rules else pick
+            return Comparison(number, swapped, pick, reason)
+
+        if not isinstance(trial.judge, ConnectedPanel):
+            return await by(trial.judge)
+        answers = await trial.judge.poll(by, lambda c: c.pick, everyone=self.mode.measures_judge)
+        votes = {name: answer.pick for name, answer in answers.items()}
+        joint = next(iter(answers.values()))
+        if len(set(votes.values())) > 1:
+            said = "; ".join(f"{name}: {c.pick} ({c.reason})" for name, c in answers.items())
+            joint = replace(joint, pick="tie", reason=said)
+        return replace(joint, votes=votes)
 
 
 class Pairwise(Comparing):
@@ -173,6 +189,8 @@ def _pair_verdict(
     elif wins == ties == 0:
         decision = "fail"
         summary = f"{'the rejected run' if labelled else 'the baseline'} won in every order"
+    elif any(c.votes and len(set(c.votes.values())) > 1 for c in comparisons):
+        summary = "the panel does not agree"
     else:
         summary = "the judge called a tie" if ties else "the winner changed with the order or round"
     score = (wins + (0 if labelled else ties / 2)) / len(comparisons)

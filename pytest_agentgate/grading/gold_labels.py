@@ -8,9 +8,9 @@ from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.grading.by_rubric import Scoring
 from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.scoring import mark
-from pytest_agentgate.judge_quality.label_files import REVIEW_REASON, UNLABELLED
+from pytest_agentgate.judge_quality.label_files import UNLABELLED
+from pytest_agentgate.judge_quality.labels import REVIEW_REASON, Label, drawn_as, subject_of
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.grades import Agreement
 from pytest_agentgate.model.modes import CALIBRATION
 from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
@@ -35,7 +35,7 @@ class Calibration(Scoring):
     def prepared(self, case: Case) -> Case:
         """A row that awaits review is skipped."""
         (loaded,) = self.rubrics
-        if REVIEW_REASON in case and _label(case, self.label, loaded) in (None, "", {}):
+        if REVIEW_REASON in case and written_label(case, self.label, loaded) in (None, "", {}):
             return replace(case, skip=UNLABELLED)
         if not case.skip:
             for row in case.trials or (case,):
@@ -44,15 +44,21 @@ class Calibration(Scoring):
 
     async def grade(self, trial: Trial, run: Run, rules: list[RuleResult]) -> Verdict:
         (loaded,) = self.rubrics
-        verdict = await super().grade(trial, run, rules)
+        verdict, votes = await self.polled(trial, run, rules)
         # It has no rubric's result where the judge gave no grade.
         if not verdict.rubrics:
             return verdict
-        return against_label(verdict, gold_label(trial.case, self.label, loaded), loaded)
+        case = trial.case
+        gold = gold_label(case, self.label, loaded)
+        bands = gold if isinstance(gold, dict) else {}
+        passes = implied_pass(gold, verdict, loaded)
+        label = Label(subject_of(case.input, run), passes, drawn_as(case), bands)
+        verdict.agreement = label.beside(verdict, votes)
+        return against_label(verdict, label)
 
 
 def gold_label(case: Case, field: str, loaded: LoadedRubric) -> Gold:
-    label = _label(case, field, loaded)
+    label = written_label(case, field, loaded)
     where = f"{case.file or 'dataset'}: case {case.id}"
     if not isinstance(label, dict) or not label:
         word = str(label).strip().lower()
@@ -74,7 +80,7 @@ def gold_label(case: Case, field: str, loaded: LoadedRubric) -> Gold:
     return gold
 
 
-def _label(case: Case, field: str, loaded: LoadedRubric) -> Any:
+def written_label(case: Case, field: str, loaded: LoadedRubric) -> Any:
     """The field itself, or a spreadsheet's columns such as `label.privacy`."""
     columns = {c.id: case.get(f"{field}.{c.id}") for c in loaded.rubric.criteria}
     filled = {name: band for name, band in columns.items() if band not in (None, "")}
@@ -82,16 +88,27 @@ def _label(case: Case, field: str, loaded: LoadedRubric) -> Any:
     return filled if label in (None, "") else label
 
 
-def against_label(verdict: Verdict, gold: Gold, loaded: LoadedRubric) -> Verdict:
+def implied_pass(gold: Gold, verdict: Verdict, loaded: LoadedRubric) -> bool | None:
+    """None where the label leaves a criterion open that only a judge could score."""
+    if not isinstance(gold, dict):
+        return gold
+    if not all(criterion.id in gold for criterion in loaded.rubric.judged):
+        return None
+    # A broken hard rule left the rubric unscored, and no band outweighs it.
+    if not verdict.rubrics:
+        return False
+    scored = {result.id: result for result in verdict.rubrics[0].criteria}
+    bands = {name: result.band for name, result in scored.items()} | gold
+    measured = {name: result.score for name, result in scored.items() if name not in gold}
+    return mark(loaded, bands, measured).passes
+
+
+def against_label(verdict: Verdict, label: Label) -> Verdict:
     """The case now passes if the judge agrees with the label, whatever it made of the run."""
     judged = {name: result.band for name, result in verdict.criteria.items()}
-    bands = gold if isinstance(gold, dict) else {}
-    gold_pass = None if isinstance(gold, dict) else gold
-    if bands and all(criterion.id in bands for criterion in loaded.rubric.judged):
-        gold_pass = mark(loaded, judged | bands).passes
+    gold_pass, bands = label.passes, label.bands
     off = [f"{k} is {judged[k]}, labelled {band}" for k, band in bands.items() if judged[k] != band]
     agrees = not off if gold_pass is None else verdict.passed == gold_pass
-    verdict.agreement = Agreement(gold_pass, verdict.decision, bands)
     verdict.hard = False
     if verdict.decision == "needs_review":
         verdict.final_score = 0.0

@@ -27,9 +27,10 @@ class Mark(NamedTuple):
     passes: bool
 
 
-def mark(loaded: LoadedRubric, bands: Mapping[str, int]) -> Mark:
+def mark(loaded: LoadedRubric, bands: Mapping[str, int], measured: Mapping[str, float]) -> Mark:
+    """`measured` holds the scores that code gave, which need not be a band's."""
     criteria = loaded.rubric.criteria
-    earned = sum(c.weight * c.scaled(bands[c.id]) for c in criteria)
+    earned = sum(c.weight * measured.get(c.id, c.scaled(bands[c.id])) for c in criteria)
     score = round(earned / sum(c.weight for c in criteria), DIGITS)
     missed = [c.id for c in criteria if c.critical and bands[c.id] != c.top]
     return Mark(score, missed, score >= loaded.min_score and not missed)
@@ -48,8 +49,9 @@ def score_rubric(
         for c in rubric.criteria
     ]
     fixed = {result.id: result.band for result in results}
+    measured = {result.id: result.score for result in results if not result.judged}
     marks = [
-        mark(loaded, fixed | {name: grade.band for name, grade in sample.by_criterion.items()})
+        mark(loaded, fixed | {name: g.band for name, g in sample.by_criterion.items()}, measured)
         for sample in samples or [Grades({})]
     ]
     scores = [m.score for m in marks]
@@ -73,10 +75,9 @@ def score_rubric(
         )
     elif unfounded:
         summary = f"no real quote supports the critical criterion {unfounded[0]}"
+        summary += _objection([result for result in results if result.id == unfounded[0]])
     elif coverage < rubric.min_evidence_coverage:
-        summary = (
-            f"real quotes support {coverage:.0%} of the credit; the rest is invented or absent"
-        )
+        summary = f"real quotes support {coverage:.0%} of the credit{_objection(results)}"
     else:
         decision, summary = "pass", f"score {score:.3g}"
     scenarios = Counter(sample.scenario_type for sample in samples)
@@ -101,7 +102,7 @@ def _coded(criterion: Criterion, result: RuleResult) -> CriterionResult:
     return CriterionResult(
         criterion.id,
         criterion.top if met else criterion.bottom,
-        float(met),
+        float(met) if result.value is None else result.value,
         criterion.weight,
         criterion.critical,
         judged=False,
@@ -109,6 +110,7 @@ def _coded(criterion: Criterion, result: RuleResult) -> CriterionResult:
         dimension=result.dimension,
         explanation=f"{result.name} holds" if met else describe_rule(result),
         evidence=[Quote(result.actual, result.step)] if result.actual and result.step else [],
+        locates=criterion.layer is not None,
     )
 
 
@@ -128,6 +130,7 @@ def _judged(criterion: Criterion, samples: Sequence[Grades], passages: Passages)
         dimension=criterion.dimension or DEFAULT_DIMENSION[layer],
         explanation=next(grade.reason for grade in grades if grade.band == band),
         evidence=[passages.check(quote) for quote in quotes],
+        locates=criterion.layer is not None,
     )
 
 
@@ -138,7 +141,7 @@ def _evidence(rubric: Rubric, results: Sequence[CriterionResult]) -> tuple[float
     for criterion, result in zip(rubric.criteria, results, strict=True):
         if not result.judged or result.score == 0:
             continue
-        real = any(quote.step is not None for quote in result.evidence)
+        real = any(quote.supports for quote in result.evidence)
         required = criterion.evidence == "required"
         if required:
             needed += criterion.weight
@@ -146,6 +149,14 @@ def _evidence(rubric: Rubric, results: Sequence[CriterionResult]) -> tuple[float
         if criterion.critical and not real and (required or result.evidence):
             unfounded.append(criterion.id)
     return round(supported / needed, DIGITS) if needed else 1.0, unfounded
+
+
+def _objection(results: Sequence[CriterionResult]) -> str:
+    """What is wrong with the first quote that is no evidence."""
+    for quote in (quote for result in results for quote in result.evidence):
+        if quote.objection:
+            return f"; {clip(quote.text, 60)!r}: {quote.objection}"
+    return "; a quote is absent"
 
 
 def scored_verdict(run: Run, rules: list[RuleResult], rubrics: list[RubricResult]) -> Verdict:
@@ -172,7 +183,9 @@ def scored_verdict(run: Run, rules: list[RuleResult], rubrics: list[RubricResult
 
 def fail_hard(verdict: Verdict) -> Verdict:
     """Make `verdict` the failure that its broken rules call for, whatever else it holds."""
-    broken = [describe_rule(rule) for rule in verdict.rules if rule.status == "fail"]
+    broken = [
+        describe_rule(rule) for rule in verdict.rules if rule.status == "fail" and not rule.soft
+    ]
     more = f" (and {len(broken) - 1} more)" if len(broken) > 1 else ""
     verdict.decision, verdict.hard, verdict.final_score = "fail", True, 0.0
     verdict.summary = clip(broken[0], 300) + more

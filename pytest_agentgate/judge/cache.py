@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.secrets import seal
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import work_folder
 
@@ -51,7 +51,7 @@ class ReplyCache:
         return str(row[0])
 
     def put(self, key: str, model: str, text: str) -> None:
-        row = (key, model, time.time(), redact(text).encode(errors="replace").decode())
+        row = (key, model, time.time(), seal(text).encode(errors="replace").decode())
         self._using(lambda db: db.execute("REPLACE INTO replies VALUES (?, ?, ?, ?)", row))
         self._writes += 1
         if self._writes % _WRITES_BETWEEN_PRUNES == 0:

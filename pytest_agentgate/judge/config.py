@@ -1,6 +1,7 @@
 """Which model judges, where, and with what options."""
 
 import os
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ from pydantic import Field, SecretStr
 
 from pytest_agentgate.common import http, secrets
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.imports import import_object
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import JUDGE_KEY, Settings
 from pytest_agentgate.common.validation import Amount, Count, Positive, Spec
@@ -24,7 +26,8 @@ class Judge(Spec):
 
     model: Annotated[str, Field(min_length=1)]
     base_url: str | None = Field(default=None, repr=False)
-    api_key: SecretStr | None = None
+    # A function is called for each request, so that it can renew a token that expires.
+    api_key: SecretStr | Callable[[], str | Awaitable[str]] | None = None
     temperature: Amount | None = 0.0
     max_tokens: Count | None = None
     timeout: Positive | None = None
@@ -42,8 +45,14 @@ class Judge(Spec):
 
     @cached_property
     def key(self) -> str | None:
+        if callable(self.api_key):
+            return None
         own = self.api_key.get_secret_value() if self.api_key else os.environ.get(JUDGE_KEY)
         return http.chat_key(self.endpoint, own)
+
+    @property
+    def has_key(self) -> bool:
+        return self.key is not None or callable(self.api_key)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -52,9 +61,21 @@ class Judge(Spec):
         return digest(self.model, temperature, self.max_tokens, self.extra_body)
 
 
+def named_judge(settings: Settings) -> object:
+    """The object that the setting `judge` names, or None."""
+    return import_object(settings.judge, settings.root) if settings.judge else None
+
+
 def configured_judge(settings: Settings, recorded_model: str | None = None) -> Judge:
-    """The judge that the settings describe. A replay falls back on the model it recorded."""
+    """The model that the settings describe. A replay falls back on the one it recorded."""
+    if isinstance(named := named_judge(settings), Judge):
+        return named
     model = settings.judge_model or recorded_model
+    if not model and named is not None:
+        raise UsageError(
+            f"this command needs one model behind an endpoint, which {settings.judge} is not; "
+            "set AGENTGATE_JUDGE_MODEL"
+        )
     if not model:
         raise UsageError(
             "no judge is configured; set AGENTGATE_JUDGE_MODEL, with OPENAI_BASE_URL and "

@@ -1,54 +1,27 @@
 """One request to an OpenAI-compatible endpoint, and what its answer means."""
 
 import asyncio
-import contextlib
+import inspect
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_agentgate.common import http
+from pytest_agentgate.common import http, secrets
 from pytest_agentgate.common.errors import CallError, StopRun, UsageError
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.judge.config import Judge
+from pytest_agentgate.judge.refusals import Refusal, SteppedDown, TimedOut, Transient
 from pytest_agentgate.judge.reply import InvalidReply
 
 Messages = list[dict[str, str]]
 _FORMATS = ("json_schema", "json_object", None)
-_NAMES_FORMAT = re.compile(r"response.?(format|schema)|json.?(schema|object|mode)", re.IGNORECASE)
-_NAMES_LENGTH = re.compile(r"context|too long|maximum.*(length|tokens)", re.IGNORECASE)
-_REMEDIES = {
-    **dict.fromkeys((301, 302, 307, 308), "redirects are not followed, so set the final base URL"),
-    401: "check the judge's API key",
-    402: "the account has no balance",
-    403: "check what the key may use",
-    404: "check the model's name and the base URL",
-}
-
-
-class Transient(Exception):
-    """A fault that the same request may not meet again."""
-
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
-class RateLimited(Transient):
-    pass
-
-
-class TimedOut(Transient):
-    pass
-
-
-class SteppedDown(Exception):
-    """The endpoint refused an optional field, which is left out from now on."""
-
-
-class Forbidden(StopRun):
-    """A 403: the key's fault, unless other calls succeed, when it is a filter on one prompt."""
+_NAMES_FORMAT = re.compile(
+    r"response.?format|json.?(object|mode)|schema|grammar|output.?(config|format)", re.IGNORECASE
+)
+# Several times the longest reply that a model can write, its thinking included.
+_MOST_BYTES = 8_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +58,8 @@ class Endpoint:
         self.accepted: dict[str, Any] = {}
         self._timeout = judge.timeout or timeout
         self._url = http.chat_url(judge.endpoint)
-        self._headers = http.chat_headers(judge.endpoint, judge.key) | judge.headers
+        self._fixed_headers = http.chat_headers(judge.endpoint, judge.key) | judge.headers
+        self._token: str | None = None
         # Each has one connection, which stays open for the next call.
         self._clients: list[http.Client] = []
         self._idle: list[http.Client] = []
@@ -100,13 +74,15 @@ class Endpoint:
             body["response_format"] = {"type": kind}
             if kind == "json_schema":
                 body["response_format"][kind] = {"name": "reply", "strict": True, "schema": schema}
-        request = http.Request("POST", self._url, self._headers, body | self.judge.extra_body)
         if not self._idle:
             self.add_client()
         client = self._idle.pop()
         try:
-            async with asyncio.timeout(self._timeout), client.send(request) as response:
-                await response.aread()
+            async with asyncio.timeout(self._timeout):
+                headers = await self._headers()
+                request = http.Request("POST", self._url, headers, body | self.judge.extra_body)
+                async with client.send(request) as response:
+                    content = await _body_of(response)
         except TimeoutError:
             remedy = "--gate-judge-timeout sets this deadline"
             raise TimedOut(f"no answer within {self._timeout:g} s; {remedy}") from None
@@ -114,14 +90,17 @@ class Endpoint:
             raise Transient(f"no connection: {error}") from None
         finally:
             self._idle.append(client)
-        if not response.is_success:
-            raise self._meaning(response, options)
-        self.accepted.update(options)
-        return _completion(response.content)
+        answer = _answer(response, content)
+        if isinstance(answer, Completion):
+            self.accepted.update(options)
+            return answer
+        if answer.status in (400, 422) and self._step_down(answer.complaint, options):
+            raise SteppedDown(answer.message)
+        raise answer.fault()
 
     def add_client(self) -> None:
         """Makes room for one more call in flight. The first loads the HTTP library."""
-        if self.judge.key is None and self.judge.endpoint == http.OPENAI_URL:
+        if not self.judge.has_key and self.judge.endpoint == http.OPENAI_URL:
             raise StopRun("the judge has no key; set OPENAI_API_KEY or AGENTGATE_JUDGE_API_KEY")
         try:
             http.check_url(self._url, "the judge's base URL")
@@ -143,21 +122,21 @@ class Endpoint:
         }
         return {name: value for name, value in options.items() if value is not None}
 
-    def _meaning(self, response: Any, sent: dict[str, Any]) -> Exception:
-        status, complaint = response.status_code, _complaint(response.text)
-        message = f"HTTP {status}: {clip(complaint, 300)}"
-        if status in (400, 422) and self._step_down(complaint, sent):
-            return SteppedDown(message)
-        if status == 429:
-            return RateLimited(message, http.retry_after(response.headers))
-        if status in _REMEDIES:
-            kind = Forbidden if status == 403 else StopRun
-            return kind(f"the judge answered {message}; {_REMEDIES[status]}")
-        if status >= 500 or status in (408, 409):
-            return Transient(message, http.retry_after(response.headers))
-        if status == 413 or _NAMES_LENGTH.search(complaint):
-            return CallError(f"{message}; use a judge with a larger context size")
-        return CallError(message)
+    async def _headers(self) -> dict[str, str]:
+        if not callable(provider := self.judge.api_key):
+            return self._fixed_headers
+        try:
+            token = await asyncio.to_thread(provider)
+            token = await token if inspect.isawaitable(token) else token
+        except Exception as error:
+            problem = f"{type(error).__name__}: {clip(str(error))}"
+            raise Transient(f"the judge's `api_key` function raised {problem}") from None
+        if not isinstance(token, str) or not token.strip():
+            raise StopRun("the judge's `api_key` function must return the token, as text")
+        if token != self._token:
+            self._token = token
+            secrets.protect(token)
+        return {"Authorization": f"Bearer {token.strip()}"} | self._fixed_headers
 
     def _step_down(self, complaint: str, sent: dict[str, Any]) -> bool:
         """Calls in flight together are refused together; only the first of them moves a step."""
@@ -173,22 +152,52 @@ class Endpoint:
         return True
 
 
-def _completion(body: bytes) -> Completion:
+async def _body_of(response: Any) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > _MOST_BYTES:
+            raise CallError(
+                f"its reply has over {_MOST_BYTES // 10**6} MB; check that the base URL is a chat "
+                "endpoint's, or set `judge_max_tokens`"
+            )
+    return bytes(body)
+
+
+def _answer(response: Any, body: bytes) -> Completion | Refusal:
+    if not response.is_success:
+        return Refusal.read(response.status_code, response.headers, body)
     try:
         data = json.loads(body)
         choice = dict(data["choices"][0])
         usage = dict(data.get("usage") or {})
     except (ValueError, LookupError, TypeError, RecursionError):
-        shown = clip(_complaint(body.decode(errors="replace")))
-        raise Transient(f"the answer is not a chat completion: {shown!r}") from None
-    counts = [usage.get(name) for name in ("prompt_tokens", "completion_tokens")]
-    return Completion(choice, *(n if isinstance(n, int) and n > 0 else None for n in counts))
+        return Refusal.read(response.status_code, response.headers, body)
+    if choice.get("finish_reason") == "error":
+        error = choice.get("error") or data.get("error")
+        error = error if isinstance(error, Mapping) else {"message": error or "it broke off"}
+        return Refusal.of(error, response.status_code, response.headers)
+    return Completion(choice, *_billed_tokens(usage))
 
 
-def _complaint(body: str) -> str:
-    """The message in an error's body, which Gemini wraps in a list."""
-    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        data = json.loads(body)
-        error = (data[0] if isinstance(data, list) else data)["error"]
-        return " ".join(filter(None, (error["message"], error.get("param"))))
-    return body
+def _billed_tokens(usage: Mapping[str, Any]) -> tuple[int | None, int | None]:
+    """The prompt's and the reply's, with those that some providers count apart."""
+
+    def count(part: Any, name: str) -> int:
+        value = part.get(name) if isinstance(part, Mapping) else None
+        return value if isinstance(value, int) and value > 0 else 0
+
+    prompt, completion = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+    cached = count(usage, "cache_creation_input_tokens") + max(
+        count(usage, "cache_read_input_tokens"),
+        count(usage.get("prompt_tokens_details"), "cached_tokens"),
+    )
+    # A part that is larger than the whole was not counted in it.
+    if cached > prompt:
+        prompt += cached
+    thinking = count(usage.get("completion_tokens_details"), "reasoning_tokens")
+    if thinking > completion:
+        completion += thinking
+    if prompt:
+        completion = max(completion, count(usage, "total_tokens") - prompt)
+    return prompt or None, completion or None

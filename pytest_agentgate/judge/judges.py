@@ -1,13 +1,17 @@
 """The judges of one process, with the cache and the limits that they share."""
 
 import asyncio
+from functools import cached_property
+from weakref import WeakValueDictionary
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.judge.cache import ReplyCache
 from pytest_agentgate.judge.client import JudgeClient
-from pytest_agentgate.judge.config import Judge, configured_judge
+from pytest_agentgate.judge.config import Judge, configured_judge, named_judge
 from pytest_agentgate.judge.own_judge import JudgeProtocol, OwnJudge
+from pytest_agentgate.judge.panel import ConnectedPanel, Panel
+from pytest_agentgate.judge.replies import Replies
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.question import ConnectedJudge
 from pytest_agentgate.store.recording import Recording
@@ -21,20 +25,37 @@ class Judges:
         self.slots = asyncio.Semaphore(concurrency)
         self._settings, self._meter = settings, meter
         self._concurrency, self._replayed = concurrency, replayed
+        self._replies = Replies(settings, meter, self.cache, replayed.entries if replayed else None)
         self._clients: list[JudgeClient] = []
+        # Each keeps its judge alive, so that no id is used twice.
+        self._own: WeakValueDictionary[int, OwnJudge] = WeakValueDictionary()
 
-    def configured(self) -> Judge:
+    @cached_property
+    def _named(self) -> object:
+        judge = named_judge(self._settings)
+        # Connecting refuses what is no judge, before any case runs.
+        self.connect(judge)
+        return judge
+
+    def configured(self) -> object:
         """The judge that the settings describe."""
+        if self._settings.judge:
+            return self._named
         recorded_model = self._replayed.judge_model if self._replayed else None
         return configured_judge(self._settings, recorded_model)
 
     def connect(self, judge: object) -> ConnectedJudge:
         if isinstance(judge, Judge):
             return self.client(judge)
-        if isinstance(judge, JudgeProtocol):
-            return OwnJudge(judge, self._meter)
+        if isinstance(judge, Panel):
+            return ConnectedPanel([self.connect(member) for member in judge.members])
+        if isinstance(judge, JudgeProtocol) and not isinstance(judge, type):
+            # Reading its source for the fingerprint is too slow to do for every case.
+            own = self._own.get(id(judge)) or OwnJudge(judge, self._meter, self._replies)
+            self._own[id(judge)] = own
+            return own
         raise UsageError(
-            "the `judge` fixture must return pytest_agentgate.Judge(model=...), or an object "
+            "the judge must be pytest_agentgate.Judge(model=...), a Panel, or an object "
             "with a `model` and an `ask` method"
         )
 
@@ -44,12 +65,7 @@ class Judges:
             if client.judge is judge or client.judge.model_dump() == judge.model_dump():
                 return client
         client = JudgeClient(
-            judge,
-            self._settings,
-            self._meter,
-            self.cache,
-            concurrency=self._concurrency,
-            replayed=self._replayed.entries if self._replayed else None,
+            judge, self._settings, self._meter, self._replies, concurrency=self._concurrency
         )
         self._clients.append(client)
         return client

@@ -1,15 +1,19 @@
 """A judge that the user writes, such as a provider's native client or a local classifier."""
 
 from collections.abc import Awaitable, Mapping
+from dataclasses import replace
+from functools import cache
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
-from pytest_agentgate.common.errors import CallError
+from pytest_agentgate.common.errors import CallError, Outage, UsageError
 from pytest_agentgate.common.jsonio import as_text, digest
-from pytest_agentgate.judge.reply import InvalidReply, read_reply
+from pytest_agentgate.judge.replies import Replies
+from pytest_agentgate.judge.reply import MOST_INVALID_REPLIES, InvalidReply, read_answer
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.judge_records import JudgeInfo
-from pytest_agentgate.model.question import Question
-from pytest_agentgate.trial.current import current_trial
+from pytest_agentgate.model.question import Question, estimate_tokens
+from pytest_agentgate.rules.base import code_fingerprint
+from pytest_agentgate.trial.current import Context, current_trial, entered
 from pytest_agentgate.trial.raised import Raised
 
 T = TypeVar("T")
@@ -20,9 +24,13 @@ Reply = str | Mapping[str, Any]
 class JudgeProtocol(Protocol):
     """Any object with a `model` and an `ask`, sync or async, is a judge.
 
+    Its replies are cached if it also has a `version`, which you change when it would judge
+    otherwise for a reason that its class's source does not show.
+
     Example:
         class Native:
             model = "my-model"
+            version = 1
 
             def ask(self, question):
                 return client.complete(system=question.instructions, text=question.material)
@@ -37,21 +45,50 @@ class JudgeProtocol(Protocol):
 class OwnJudge:
     """Holds a user's judge to the session's limits, and validates its replies as a model's."""
 
-    def __init__(self, judge: JudgeProtocol, meter: Meter) -> None:
-        self.info = JudgeInfo(judge.model, digest(judge.model))
-        self._judge, self._meter = judge, meter
+    def __init__(self, judge: JudgeProtocol, meter: Meter, replies: Replies) -> None:
+        if not isinstance(judge.model, str) or not judge.model:
+            raise UsageError(f"the `model` of {type(judge).__name__} must be its name, as text")
+        version = getattr(judge, "version", None)
+        fingerprint = digest(
+            judge.model, version, _source(type(judge)), code_fingerprint(judge.ask)
+        )
+        self.info = JudgeInfo(judge.model, fingerprint)
+        self.judge, self._meter, self._replies = judge, meter, replies
+        # The gate cannot see the object's options or weights change. A version vouches for them.
+        self._address = None if version is None else ()
 
     async def ask(self, question: Question[T]) -> T:
+        return await self._replies.answer(self.info, question, self._call, address=self._address)
+
+    async def _call(self, question: Question[T]) -> tuple[str, T]:
+        reminder = ""
+        for _ in range(MOST_INVALID_REPLIES):
+            text = await self._reply(question, reminder)
+            try:
+                return text, read_answer(text, question)
+            except InvalidReply as fault:
+                last, reminder = fault, fault.reminder
+        raise CallError(f"no valid reply in {MOST_INVALID_REPLIES} attempts; the last: {last}")
+
+    async def _reply(self, question: Question[T], reminder: str) -> str:
         trial = current_trial()
         assert trial
+        question = replace(question, material=question.material + reminder)
+        model = self.info.model
         try:
             async with trial.judge_slots:
-                with self._meter.judge_call(self.info.model, question.tokens):
-                    reply = await trial.user_code.call(self._judge.ask, question)
-            return read_reply(as_text(reply), question.validate)
-        except InvalidReply as error:
-            raise CallError(f"its reply is unusable: {error}") from None
+                # A simulated user asks from within the agent's turn, and is not the agent.
+                with self._meter.judge_call(model, question.tokens), entered(Context(trial)):
+                    text = as_text(await trial.user_code.call(self.judge.ask, question))
         except Raised as raised:
             if raised.is_signal:
                 raise
-            raise CallError(raised.message) from None
+            is_outage = isinstance(raised.original, ConnectionError | TimeoutError)
+            raise (Outage if is_outage else CallError)(raised.message) from None
+        self._meter.charge(self._meter.priced(model, question.tokens, estimate_tokens(text)))
+        return text
+
+
+@cache
+def _source(kind: type) -> str:
+    return code_fingerprint(kind)

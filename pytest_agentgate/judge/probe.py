@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from pytest_agentgate.common.errors import CallError, StopRun
 from pytest_agentgate.judge.config import Judge
-from pytest_agentgate.judge.endpoint import Completion, Endpoint, Messages, SteppedDown, Transient
+from pytest_agentgate.judge.endpoint import Completion, Endpoint, Messages
+from pytest_agentgate.judge.refusals import SteppedDown, Transient
 from pytest_agentgate.judge.reply import InvalidReply, object_schema, read_reply
 
 _FIRST, _LAST = "walnut", "harbour"

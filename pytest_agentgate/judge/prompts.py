@@ -22,6 +22,7 @@ _QUOTE = (
     "word from the run and keep it short. A band above the lowest needs a quote; where something "
     "must not happen, quote the passage that you checked."
 )
+_ADVICE = "\nQuote a phrase of the agent's own words or calls."
 _PICKS: dict[str, Pick] = {"A": "first", "B": "second", "tie": "tie"}
 
 
@@ -56,8 +57,9 @@ class ScoringPrompt:
     def question(self, case: Case, run: Run, salt: tuple[Any, ...]) -> Question[Grades]:
         reference = None if self._rubric.reference == "none" else case.expected
         material = input_section(case.input, run) + run_section(run) + _reference(reference)
+        instructions = self.instructions + _ADVICE
         return Question(
-            self.instructions, material, self._schema, self._validate, salt, case, (run,)
+            instructions, material, self._schema, self._validate, salt, case, (run,), _ADVICE
         )
 
     def _validate(self, reply: dict[str, Any]) -> Grades:

@@ -1,14 +1,15 @@
 """Keeps calls in flight at what the endpoint bears, and knows when to give up on it."""
 
 import asyncio
-import time
 from collections import deque
 
-from pytest_agentgate.common import http
+from pytest_agentgate.common import clock, http
 
-# A per-minute limit must get the time to lift; a key that never worked gets a few rounds.
+# A per-minute limit must get the time to lift.
 PATIENCE_SECONDS = 70
-_ROUNDS_WITHOUT_ANY_SUCCESS = 5
+# A key that never worked gets about 15 s, and an account that is said to have no quota about 4 s.
+_ROUNDS_WITHOUT_ANY_SUCCESS = 6
+_ROUNDS_WITHOUT_QUOTA = 4
 # Calls that start together end together, and then queue for the processor in every round. So the
 # first ones start this many seconds apart, which is about what it takes to handle one.
 _STAGGER = 0.0015
@@ -43,7 +44,7 @@ class Throttle:
             await turn
             if self._unused_slots:
                 await self._stagger()
-            while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
+            while (pause := self._paused_until - clock.monotonic()) > 0:  # noqa: ASYNC110
                 await asyncio.sleep(pause)
         except asyncio.CancelledError:
             if not turn.cancelled():
@@ -59,9 +60,11 @@ class Throttle:
         self._refused_rounds = 0
         self.limit = min(self._most, self.limit + 0.5)
 
-    def refused(self, sent_in_round: int, retry_after: float | None) -> float | None:
+    def refused(
+        self, sent_in_round: int, retry_after: float | None, *, out_of_quota: bool
+    ) -> float | None:
         """Take in a 429. Returns the seconds to wait, or None where waiting is hopeless."""
-        now = time.monotonic()
+        now = clock.monotonic()
         if sent_in_round == self.round:
             self.round += 1
             self.limit = max(1, min(self.limit, self._in_flight) * 0.6)
@@ -74,6 +77,8 @@ class Throttle:
             return None
         if not self.ever_succeeded and self._refused_rounds >= _ROUNDS_WITHOUT_ANY_SUCCESS:
             return None
+        if out_of_quota and self._refused_rounds >= _ROUNDS_WITHOUT_QUOTA:
+            return None
         if self._refused_rounds > 1:
             pause = max(pause, backoff) if self.ever_succeeded else pause
             self._paused_until = now + pause
@@ -81,7 +86,7 @@ class Throttle:
 
     async def _stagger(self) -> None:
         self._unused_slots -= 1
-        now = time.monotonic()
+        now = clock.monotonic()
         start = max(now, self._next_start)
         self._next_start = start + _STAGGER
         if start > now:

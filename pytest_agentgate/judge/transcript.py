@@ -13,13 +13,13 @@ LEGEND = (
 )
 _OWN_TAG = re.compile(
     r"<(?=[\s/]*(?:run|input|reference|example|system|user|assistant|reasoning|context|tool)"
-    r"(?![a-z])|\|)",
+    r"(?![a-z])|\||/?(?:think|thinking|thought)>)",
     re.IGNORECASE,
 )
 
 
 def fenced(text: str) -> str:
-    """`<|` is covered too: it opens the special tokens of many chat templates."""
+    """`<|` and thinking tags are covered too: they are special to many chat templates."""
     return _OWN_TAG.sub("&lt;", text)
 
 

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from math import sqrt
-from statistics import NormalDist, fmean
+from statistics import fmean
 
 from pytest_agentgate.common.text import percent
+from pytest_agentgate.judge_quality.intervals import wilson
+from pytest_agentgate.judge_quality.panel_figures import panel_findings, panel_steps
 from pytest_agentgate.model.grades import Agreement, Comparison
 from pytest_agentgate.model.judge_records import JudgeFigures, JudgeReport
 from pytest_agentgate.model.metrics import Estimate
@@ -14,21 +15,12 @@ from pytest_agentgate.model.vocabulary import SPLITS
 from pytest_agentgate.results.metrics import DIGITS
 from pytest_agentgate.results.outcome import Outcome, Pair
 
-_Z = NormalDist().inv_cdf(0.975)
+__all__ = ["figures", "judge_report", "kappa", "wilson"]
+
 _NOTABLE = 0.1
 _WORST = 10
 # Rates in which a case that gave no result counts against the judge.
 _ERRORS_COUNT = ("accuracy", "both_orders", "position_consistency", "win_rate")
-
-
-def wilson(shares: Sequence[float]) -> Estimate:
-    """The mean with Wilson's interval. The case is the unit, so its rounds add no certainty."""
-    n, mean = len(shares), fmean(shares)
-    centre = (mean + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    half = _Z * sqrt(mean * (1 - mean) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
-    return Estimate(
-        *(round(x, DIGITS) for x in (mean, max(0, centre - half), min(1, centre + half)))
-    )
 
 
 def kappa(labels: Sequence[tuple[Hashable, Hashable]]) -> float | None:
@@ -51,7 +43,9 @@ def figures(cases: Sequence[Outcome], mode: Mode) -> JudgeFigures:
         for case in cases
         if (agreement := case.trials[0].agreement) and agreement.gold_pass is not None
     ]
-    return JudgeFigures(len(cases), {k: wilson(v) for k, v in shares.items()}, kappa(labels))
+    rates = {name: wilson(values) for name, values in shares.items()}
+    sides = {"pass": len(shares["false_block"]), "fail": len(shares["false_pass"])}
+    return JudgeFigures(len(cases), rates, kappa(labels), None if mode.compares_pairs else sides)
 
 
 def judge_report(cases: Sequence[Outcome], mode: Mode) -> JudgeReport:
@@ -64,7 +58,8 @@ def judge_report(cases: Sequence[Outcome], mode: Mode) -> JudgeReport:
             :_WORST
         ],
     )
-    report.findings = _findings(report, cases, mode)
+    report.panel = panel_steps(cases) if mode.measures_judge else []
+    report.findings = _findings(report, cases, mode) + panel_findings(report.panel)
     return report
 
 
@@ -75,9 +70,10 @@ def _passed(agreement: Agreement) -> bool | None:
 def _label_shares(case: Outcome) -> dict[str, float]:
     shares = {"accuracy": case.passes / len(case.trials)}
     labelled = [trial.agreement for trial in case.trials if trial.agreement]
-    if labelled and labelled[0].gold_pass is not None:
-        passed = fmean(agreement.judged == "pass" for agreement in labelled)
-        shares |= {"false_block": 1 - passed} if labelled[0].gold_pass else {"false_pass": passed}
+    if good := [label.judged != "pass" for label in labelled if label.gold_pass]:
+        shares["false_block"] = fmean(good)
+    if bad := [label.judged == "pass" for label in labelled if label.gold_pass is False]:
+        shares["false_pass"] = fmean(bad)
     return shares
 
 

@@ -9,14 +9,14 @@ from pytest_agentgate.common.row_files import append_rows, write_rows
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.inputs.files import read_rows
+from pytest_agentgate.judge_quality.labels import LABEL, REVIEW_REASON, SPOT_CHECK
 from pytest_agentgate.model.modes import PAIRWISE
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 from pytest_agentgate.store.run_folder import read_cases
 
-# Written into a review file: why a row is there, and the field that a person fills in.
-REVIEW_REASON = "why_review"
+# The field that a person fills in for a pair.
 PREFERRED = "preferred"
 UNLABELLED = "not labelled yet"
 Chosen = dict[str, set[str]]
@@ -115,5 +115,6 @@ def _review_row(case: CaseRecord, name: str) -> dict[str, Any]:
     row = _row(case, name)
     # A spot check does not say what the judge thought, which would sway the label.
     spot_check = case.decision == "pass" or (case.decision == "fail" and "chosen" not in row)
-    reason = "spot check" if spot_check and not case.trials[0].agreement else case.summary
-    return {"id": name, REVIEW_REASON: reason, PREFERRED if "chosen" in row else "label": ""} | row
+    calibrates = (label := case.trials[0].agreement) and label.decides
+    reason = SPOT_CHECK if spot_check and not calibrates else case.summary
+    return {"id": name, REVIEW_REASON: reason, PREFERRED if "chosen" in row else LABEL: ""} | row

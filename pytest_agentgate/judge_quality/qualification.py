@@ -1,17 +1,18 @@
 """A committable record that one judge, with one rubric, agreed with held-out labels."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from pytest_agentgate.common.command_line import join_command
 from pytest_agentgate.common.jsonio import digest
-from pytest_agentgate.common.settings import QualificationBar, Settings
+from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now, read_versioned, write_json
 from pytest_agentgate.common.text import counted, percent
+from pytest_agentgate.judge_quality.bar import shortfalls
 from pytest_agentgate.judge_quality.figures import figures
 from pytest_agentgate.model.judge_records import JudgeFigures, QualificationStatus
 from pytest_agentgate.model.plan import RubricInfo
@@ -19,6 +20,7 @@ from pytest_agentgate.model.record import Check
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 
 Use = Literal["scoring", "pairwise"]
+FORMAT = 2
 COMMAND = "pytest --agent-gate --gate-qualify"
 
 
@@ -60,7 +62,7 @@ def qualify(suites: Iterable[SuiteResults], settings: Settings) -> list[Check]:
     for (path, fingerprint), group in by_judge.items():
         record = _measured(group, fingerprint)
         write_json(path, record)
-        lacks = _shortfalls(record, settings.qualification_bar)
+        lacks = shortfalls(record.figures, settings.qualification_bar)
         message = f"not qualified: {'; '.join(lacks)}" if lacks else f"qualified: {_gist(record)}"
         checks.append(
             Check("qualification", "block" if lacks else "pass", message, group[0].plan.name)
@@ -73,7 +75,7 @@ def _measured(group: list[SuiteResults], fingerprint: str) -> Qualification:
     first = group[0]
     rubric = first.plan.rubrics[0]
     return Qualification(
-        format=1,
+        format=FORMAT,
         rubric=rubric.name,
         rubric_version=rubric.version,
         mode=_use(first),
@@ -87,9 +89,9 @@ def _measured(group: list[SuiteResults], fingerprint: str) -> Qualification:
 
 
 def _held_out(group: list[SuiteResults]) -> list[Outcome]:
-    """Each case once, and none that training data or the rubric's examples give away."""
+    """Each run or pair once, and none that training data or the rubric's examples give away."""
     trained = {c.content for suite in group for c in suite.cases if c.split == "train"}
-    held = {}
+    held: dict[object, Outcome] = {}
     for suite in group:
         seen = {
             name
@@ -99,8 +101,17 @@ def _held_out(group: list[SuiteResults]) -> list[Outcome]:
         }
         for case in suite.cases:
             if case.content not in trained and case.id not in seen:
-                held[case.id, case.content] = case
+                # Of copies that were labelled or judged differently, the worst counts.
+                key = _copies_share(case)
+                held[key] = min(held.get(key, case), case, key=lambda c: c.passes / len(c.trials))
     return list(held.values())
+
+
+def _copies_share(case: Outcome) -> object:
+    first = case.trials[0]
+    if first.agreement:
+        return first.agreement.subject
+    return case.content, first.pair and abs(first.pair.length_lead)
 
 
 def _status(suite: SuiteResults, rubric: RubricInfo, settings: Settings) -> QualificationStatus:
@@ -109,40 +120,31 @@ def _status(suite: SuiteResults, rubric: RubricInfo, settings: Settings) -> Qual
         marker = "pairwise" if use == "pairwise" else "calibration"
         message = f"not qualified; run `{COMMAND}` with a labelled `{marker}` suite"
         return QualificationStatus(rubric.name, use, "missing", message)
-    record = read_versioned(path, Qualification, "qualification")
+    record = read_versioned(path, Qualification, "qualification", FORMAT)
+    command = f"{COMMAND} {join_command(dict.fromkeys(record.suites))}"
     if record.fingerprint != _fingerprint(suite, rubric):
-        command = f"{COMMAND} {shlex.join(dict.fromkeys(record.suites))}"
         message = f"stale: its model, prompt, rubric or options changed; run `{command}`"
         return QualificationStatus(rubric.name, use, "stale", message, record.date)
-    if lacks := _shortfalls(record, settings.qualification_bar):
+    if use == "scoring" and record.figures.labels is None:
+        message = f"stale: it does not bound false passes and false blocks apart; run `{command}`"
+        return QualificationStatus(rubric.name, use, "stale", message, record.date)
+    # Worked out on every read, so that raising the bar needs no new calibration.
+    if lacks := shortfalls(record.figures, settings.qualification_bar):
         message = f"not qualified: {'; '.join(lacks)}"
         return QualificationStatus(rubric.name, use, "unqualified", message, record.date)
     message = f"qualified on {record.date}: {_gist(record)}"
     return QualificationStatus(rubric.name, use, "qualified", message, record.date)
 
 
-def _shortfalls(record: Qualification, bar: QualificationBar) -> list[str]:
-    """Worked out on every read, so that raising the bar needs no new calibration."""
-    rates, lacks = record.figures.rates, []
-    if record.figures.cases < bar.min_labels:
-        lacks.append(
-            f"{counted(record.figures.cases, 'held-out label')}, of {bar.min_labels} needed"
-        )
-    floors = {"accuracy": bar.min_accuracy, "position_consistency": bar.min_position_consistency}
-    lacks += [
-        f"{name.replace('_', ' ')} {percent(rates[name].value)}, below {percent(floor)}"
-        for name, floor in floors.items()
-        if name in rates and rates[name].value < floor
-    ]
-    # On mostly good cases, a judge that passes everything is accurate and of no use.
-    if "false_block" in rates and ("false_pass" not in rates or rates["false_pass"].value == 1):
-        lacks.append("it was never seen to fail a bad run; label some that should fail")
-    return lacks
-
-
 def _gist(record: Qualification) -> str:
-    accuracy = percent(record.figures.rates["accuracy"].value)
-    return f"{accuracy} right on {counted(record.figures.cases, 'held-out label')}"
+    rates = record.figures.rates
+    labels = counted(record.figures.cases, "held-out label")
+    bounds = [
+        f"{errors} at most {percent(rates[name].high)}"
+        for name, errors in (("false_pass", "false passes"), ("false_block", "false blocks"))
+        if name in rates
+    ]
+    return ", ".join([f"{percent(rates['accuracy'].value)} right on {labels}", *bounds])
 
 
 def _use(suite: SuiteResults) -> Use:

@@ -7,6 +7,16 @@ from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.vocabulary import CaseDecision, Dimension, Layer
 
 Pick = Literal["first", "second", "tie"]
+# How a run came to be labelled: by lot among all runs, by lot among those that were not in doubt,
+# or because it was in doubt.
+Drawn = Literal["random", "spot_check", "doubtful"]
+QuoteFlaw = Literal["not_the_agents", "too_short", "stitched", "skips_negation"]
+_FLAWS: dict[QuoteFlaw, str] = {
+    "not_the_agents": "not the agent's words",
+    "too_short": "too short to show anything",
+    "stitched": "stitched together from scraps",
+    "skips_negation": "leaves out a negation",
+}
 
 
 @dataclass(slots=True)
@@ -14,6 +24,26 @@ class Quote:
     text: str
     # Where code found it: 0 is the input, and None means that the judge invented it.
     step: int | None
+
+    @property
+    def objection(self) -> str | None:
+        """Why it is no evidence, in words."""
+        return "invented" if self.step is None else None
+
+    @property
+    def supports(self) -> bool:
+        return self.objection is None
+
+
+@dataclass(slots=True)
+class FlawedQuote(Quote):
+    """It is in the run, and is no evidence all the same."""
+
+    flaw: QuoteFlaw
+
+    @property
+    def objection(self) -> str:
+        return _FLAWS[self.flaw]
 
 
 @dataclass(slots=True)
@@ -29,7 +59,9 @@ class CriterionResult:
     layer: Layer
     dimension: Dimension
     explanation: str = ""
-    evidence: list[Quote] = field(default_factory=list)
+    evidence: list[FlawedQuote | Quote] = field(default_factory=list)
+    # Whether the rubric names its layer, which is otherwise a default and says nothing of a cause.
+    locates: bool = False
 
 
 @dataclass(slots=True)
@@ -57,6 +89,8 @@ class Comparison:
     swapped: bool
     pick: Pick
     reason: str = ""
+    # The pick of each member of a panel that was asked.
+    votes: dict[str, Pick] | None = None
 
     @property
     def won(self) -> bool:
@@ -79,3 +113,10 @@ class Agreement:
     gold_pass: bool | None
     judged: CaseDecision
     gold_bands: dict[str, int] = field(default_factory=dict)
+    # A digest of the input and the run, which copies share.
+    subject: str = ""
+    drawn: Drawn = "random"
+    # The decision of each member of a panel.
+    votes: dict[str, CaseDecision] | None = None
+    # True in calibration, where the case passes by agreeing. Elsewhere a label decides nothing.
+    decides: bool = True

@@ -22,6 +22,19 @@ class JudgeFigures:
     cases: int
     rates: dict[str, Estimate]
     kappa: float | None = None
+    # How many cases are labelled "pass", and how many "fail". Pairs have no such sides.
+    labels: dict[str, int] | None = None
+
+
+@dataclass(slots=True)
+class PanelStep:
+    """One member of a panel, and the panel that it and the members before it make."""
+
+    member: str
+    own_accuracy: Estimate
+    # The share of cases that they agree on, and their accuracy on those.
+    coverage: Estimate
+    accuracy: Estimate | None
 
 
 @dataclass(slots=True)
@@ -33,6 +46,7 @@ class JudgeReport:
     criteria: dict[str, JudgeFigures] = field(default_factory=dict)
     # Case ids, the worst disagreement first.
     worst: list[str] = field(default_factory=list)
+    panel: list[PanelStep] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -15,6 +15,13 @@ _WIDE = re.compile("[\u2e80-\ud7af]")
 
 @dataclass(frozen=True, slots=True)
 class Question(Generic[T]):
+    """One question to a judge. `ask` replies with an object that fits `schema`.
+
+    Example:
+        def ask(self, question):
+            return client.complete(system=question.instructions, text=question.material)
+    """
+
     # The same for many questions, and sent first, so that providers' prefix caches apply.
     instructions: str
     material: str
@@ -26,6 +33,9 @@ class Question(Generic[T]):
     # What the material was made from, for a judge that reads no prompt.
     case: Case | None = None
     runs: tuple[Run, ...] = ()
+    # The end of `instructions`, where that only explains a check that code makes of every reply.
+    # Recordings and fingerprints leave it out, so that it can be reworded.
+    advice: str = ""
 
     @property
     def tokens(self) -> int:

@@ -1,16 +1,13 @@
 """Finds where, in the text that a reader sees, a quote's words stand."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
-from unicodedata import combining
 
-from pytest_agentgate.judge.evidence import comparable, fragments
+from pytest_agentgate.judge.quotes import Searchable
 
-# Spellings of one character. No mark may start or end inside one.
-_SPELT = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?\\u[0-9a-fA-F]{4}|&lt;")
+_OUTER_MARKS = re.compile(r"\W*")
 
 
 class TextRange(NamedTuple):
@@ -21,13 +18,35 @@ class TextRange(NamedTuple):
 
 def locate(quote: str, step: int, texts: Sequence[str]) -> list[TextRange]:
     """`texts` are the input and then each step. A quote starts in `step` and may run on."""
-    parts = fragments(quote)
+    if step < len(texts) and texts[step].strip() == quote.strip():
+        return [TextRange(step, 0, len(texts[step]))]
     for last in (step + 1, len(texts)):
-        plain = [comparable(text) for text in texts[step:last]]
-        found = _in_order(parts, "".join(plain))
-        if found and plain and found[0][0] < len(plain[0]):
-            return list(_spans(found, step, texts, plain))
+        text = Searchable(texts[step:last])
+        spans = next(text.occurrences(quote), [])
+        ranges = []
+        for span in spans:
+            words = [text.words[number] for number in text.touched(span)]
+            for number, group in groupby(words, key=lambda word: word.text):
+                inside = list(group)
+                place = text.forms[number].original_span(inside[0].start, inside[-1].end)
+                ranges.append(TextRange(step + number, *place))
+        if ranges and ranges[0].step == step:
+            return _with_outer_marks(ranges, quote, texts)
     return []
+
+
+def _with_outer_marks(ranges: list[TextRange], quote: str, texts: Sequence[str]) -> list[TextRange]:
+    """A quote is found by its words. The punctuation around them is marked too, if it is there."""
+    opening, closing = _OUTER_MARKS.match(quote), _OUTER_MARKS.match(quote[::-1])
+    assert opening
+    assert closing
+    first = ranges[0]
+    if texts[first.step].endswith(opening[0], 0, first.start):
+        ranges[0] = first._replace(start=first.start - len(opening[0]))
+    last = ranges[-1]
+    if texts[last.step].startswith(closing[0][::-1], last.end):
+        ranges[-1] = last._replace(end=last.end + len(closing[0]))
+    return ranges
 
 
 def pieces(text: str, marks: Sequence[tuple[int, int, int]]) -> list[tuple[str, list[int]]]:
@@ -37,41 +56,3 @@ def pieces(text: str, marks: Sequence[tuple[int, int, int]]) -> list[tuple[str, 
         (text[left:right], [quote for start, end, quote in marks if start <= left < end])
         for left, right in pairwise(cuts)
     ]
-
-
-def _in_order(parts: Sequence[str], text: str) -> list[tuple[int, int]]:
-    found, position = [], 0
-    for part in parts:
-        if (start := text.find(part, position)) < 0:
-            return []
-        position = start + len(part)
-        found.append((start, position))
-    return found
-
-
-def _spans(
-    found: Sequence[tuple[int, int]], first: int, texts: Sequence[str], plain: Sequence[str]
-) -> Iterator[TextRange]:
-    for step, (left, right) in enumerate(pairwise(accumulate(map(len, plain), initial=0)), first):
-        for start, end in found:
-            if max(start, left) < min(end, right):
-                inside = max(start, left) - left, min(end, right) - left
-                yield TextRange(step, *_original(texts[step], *inside))
-
-
-def _original(text: str, start: int, end: int) -> tuple[int, int]:
-    """Offsets in `comparable(text)` as offsets in `text`.
-
-    The search is over prefixes, so that `comparable` stays the one account of what is ignored.
-    """
-    moved = {cut: m.start() for m in _SPELT.finditer(text) for cut in range(*m.span())}
-
-    def length(cut: int) -> int:
-        return len(comparable(text[: moved.get(cut, cut)]))
-
-    cuts = range(len(text) + 1)
-    left = bisect_right(cuts, start, key=length) - 1
-    right = bisect_left(cuts, end, lo=left, key=length)
-    while right < len(text) and combining(text[right]):
-        right += 1
-    return moved.get(left, left), right

@@ -108,13 +108,39 @@ def test_a_qualification_gates_and_goes_stale(project, monkeypatch):
             labelled((30, "good", "pass"), (9, "poor", "fail"), (11, "good", "fail")),
             "accuracy 78.0%",
         ),
-        (labelled((45, "good", "pass"), (5, "good", "fail")), "never seen to fail a bad run"),
+        (labelled((45, "good", "pass"), (5, "good", "fail")), "false passes 100.0% of 5 distinct"),
+        (labelled((50, "good", "pass"), (1, "poor", "fail"), (9, "good", "fail")), "passes 90.0%"),
+        (
+            labelled((45, "good", "pass"), (5, "poor", "fail")),
+            "5 distinct runs labelled fail: add 15",
+        ),
+        (labelled((50, "good", "pass")), "0 distinct runs labelled fail: add 20 more"),
+        (
+            labelled((16, "good", "pass"), (4, "poor", "pass"), (40, "poor", "fail")),
+            "false blocks 20.0% of 20 distinct runs labelled pass, and up to 41.6% (95% interval), "
+            "where 30.0% is allowed: at this rate, add 61 more",
+        ),
+        (
+            labelled((25, "good", "pass"), (25, "poor", "fail"), input="one question"),
+            "2 held-out labels (copies count once)",
+        ),
     ],
 )
 def test_a_judge_below_the_bar_does_not_qualify(project, rows, message):
     project.write("gold.jsonl", rows)
     gated = project.gate("--gate-qualify")
     assert (gated.decision, message in gated.checks["qualification"]["message"]) == ("block", True)
+
+
+def test_a_qualification_from_before_the_two_bounds_opens_and_is_stale(project):
+    project.write("gold.jsonl", labelled((30, "good", "pass"), (20, "poor", "fail")))
+    project.module(GATE)
+    project.gate("--gate-qualify", "test_judge.py")
+    record = json.loads((project.path / "qualifications/help.scoring.json").read_text())
+    del record["figures"]["labels"]
+    project.write("qualifications/help.scoring.json", record | {"format": 1})
+    (status,) = project.gate("test_gate.py").run["suites"][0]["qualifications"]
+    assert (status["status"], "--gate-qualify" in status["message"]) == ("stale", True)
 
 
 def test_splits_show_their_drop_and_their_leaks(project):

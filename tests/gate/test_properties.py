@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from pytest_agentgate import Run, Step, ToolCall, Verdict
+from pytest_agentgate import Run, ToolCall, Verdict
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.decision.paired_test import PairedSample, joint_p_values
 from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
@@ -49,7 +49,9 @@ def graded(criteria):
         for n, (w, c, _) in enumerate(criteria)
     ]
     loaded = load_rubric(RubricSpec(source={"criteria": listed}), Path(), {})
-    grades = Grades({str(n): Grade(band, "", ("answer",)) for n, (*_, band) in enumerate(criteria)})
+    grades = Grades(
+        {str(n): Grade(band, "", ("an answer",)) for n, (*_, band) in enumerate(criteria)}
+    )
     run = Run("an answer")
     return scored_verdict(run, [], [score_rubric(loaded, {}, [grades], Passages(None, run))])
 
@@ -119,27 +121,6 @@ def test_no_text_closes_or_forges_a_delimiter(parts):
         0,
         1,
     ]
-
-
-@pytest.mark.parametrize(
-    ("quote", "step"),
-    [
-        ("the REFUND  of\n$20", 3),
-        ("I sent … of $20", 3),
-        ('{\\"city\\": \\"\\u5317\\u4eac\\"}', 2),
-        ("‘city’: ‘北京’", 2),
-        ("money back", 1),
-        ("my question", 0),
-        ("money back ... I sent", 1),
-        ("of $20 ... I sent", None),
-        ("the refund of $30", None),
-        ("e", None),
-    ],
-)
-def test_a_quote_is_found_in_its_step(quote, step):
-    call = ToolCall("locate", {}, '{"city": "北京"}')
-    run = Run("I sent the refund of $20.", [Step("user", "Money back!")], tool_calls=[call])
-    assert Passages("my question", run).check(quote).step == step
 
 
 def test_the_interval_of_a_rate_is_scipys():
