@@ -7,7 +7,6 @@ from typing import Any
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.traces import is_spans, trace_rows
-from pytest_agentgate.inputs.transcripts.endings import finish_reason
 from pytest_agentgate.inputs.transcripts.events import event_reader
 from pytest_agentgate.inputs.transcripts.exchanges import read_response
 from pytest_agentgate.inputs.transcripts.marks import call_of, marked_within
@@ -173,13 +172,13 @@ def _listed(values: Any, transcript: bool) -> Run | None:
 def _is_stream(values: Any) -> bool:
     if word(fields(values[0]), "object", "type") in _FIRST_CHUNKS:
         return True
-    # Gemini's chunks look like whole replies, but only the last says how it ended.
-    candidate = fields(next(iter(items(fields(values[0]).get("candidates"))), None))
-    return (
-        len(values) > 1
-        and "parts" in fields(candidate.get("content"))
-        and not finish_reason(candidate)
-    )
+    # Gemini's chunks look like whole replies. But each reply has an id of its own, and only one
+    # that calls a tool is followed by another.
+    chunks, start = [fields(value) for value in values[:2]], Transcript()
+    if len(chunks) < 2 or "candidates" not in chunks[0] or not read_response(start, chunks[0]):
+        return False
+    ids = {word(chunk, "responseId", "response_id") for chunk in chunks}
+    return len(ids) == 1 and not (start.finish_reason and start.calls_made)
 
 
 def _only_trace(spans: Any) -> Run:

@@ -340,7 +340,8 @@ def test_traces_with_nothing_to_grade():
         to_run([blank, span(2, 0, 1, 2, {"gen_ai.tool.name": "refund"}, trace=2)])
     with pytest.raises(UsageError, match="the keys question among spans"):
         list(trace_rows([blank, {"question": "?"}]))
-    assert ["skip" in row for row in trace_rows([blank, *refund_trace()])] == [True, False]
+    rows = trace_rows([blank, *refund_trace()])
+    assert [bool(row["trajectory"].unread) for row in rows] == [True, False]
 
 
 def places(value):

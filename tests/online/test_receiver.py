@@ -5,7 +5,8 @@ import signal
 import pytest
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.extras.watch.receiver import MAX_SPANS, TOKEN, address_of, otlp
+from pytest_agentgate.extras.watch.receiver import TOKEN, address_of, otlp
+from pytest_agentgate.inputs.traces.otlp import MAX_SPANS
 
 PROTOBUF = "application/x-protobuf"
 AGENT = """

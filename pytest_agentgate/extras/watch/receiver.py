@@ -6,12 +6,9 @@ import hmac
 import io
 import os
 import zlib
-from pathlib import Path
-from typing import Any
 
 from aiohttp import web
 from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 
 from pytest_agentgate.common.concurrency import BackgroundLoop
@@ -19,14 +16,12 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.http import is_loopback
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.extras.watch.store import Store, span_arrivals
-from pytest_agentgate.inputs.json_files import parse_json
 from pytest_agentgate.inputs.limits import MB
 from pytest_agentgate.inputs.traces import flatten
+from pytest_agentgate.inputs.traces.otlp import JSON, PROTOBUF, TooManySpans, otlp_document
 from pytest_agentgate.suite.file import OnlineSpec
 
 TOKEN = "AGENTGATE_WATCH_TOKEN"
-MAX_SPANS = 100_000
-_JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 _BODIES_AT_ONCE = 4
 _BODY_SECONDS = 30
 
@@ -85,29 +80,37 @@ class Receiver:
         self._loop.close()
 
     async def _export(self, request: web.Request) -> web.Response:
-        kind = _PROTOBUF if request.content_type == _PROTOBUF else _JSON
+        kind = PROTOBUF if request.content_type == PROTOBUF else JSON
         try:
             self._admit(request)
             async with self._slots:
-                self._keep(await self._body(request), kind)
+                rejected = self._keep(await self._body(request), kind)
         except Refusal as refusal:
             message = self.refusals[refusal.status] = redact(refusal.message)
             # This has the wire form of google.rpc.Status with its message alone, in field 2.
             status = otlp.ExportTracePartialSuccess(error_message=message).SerializeToString()
             return web.Response(
                 status=refusal.status,
-                body=status if kind == _PROTOBUF else safe_json({"message": message}).encode(),
+                body=status if kind == PROTOBUF else safe_json({"message": message}).encode(),
                 content_type=kind,
                 headers={"Retry-After": "2"} if refusal.status == 503 else None,
             )
-        return web.Response(body=b"" if kind == _PROTOBUF else b"{}", content_type=kind)
+        reply = otlp.ExportTraceServiceResponse()
+        if rejected:
+            # An exporter does not retry after a 400, so one bad span must not lose its batch.
+            reply.partial_success.rejected_spans = len(rejected)
+            reply.partial_success.error_message = self.refusals[200] = redact(rejected[0])
+        as_json = safe_json(MessageToDict(reply)).encode()
+        return web.Response(
+            body=reply.SerializeToString() if kind == PROTOBUF else as_json, content_type=kind
+        )
 
     def _admit(self, request: web.Request) -> None:
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if self._token and not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
             raise Refusal(401, f"send `Authorization: Bearer` with the value of {TOKEN}")
-        if request.content_type not in (_JSON, _PROTOBUF):
-            raise Refusal(415, f"send {_PROTOBUF} or {_JSON}")
+        if request.content_type not in (JSON, PROTOBUF):
+            raise Refusal(415, f"send {PROTOBUF} or {JSON}")
         if (request.content_length or 0) > self._most:
             raise self._too_large()
         if self._store.waiting_bytes >= self._limits.max_queue_mb * MB:
@@ -141,29 +144,23 @@ class Receiver:
             raise self._too_large()
         return data
 
-    def _keep(self, body: bytes, kind: str) -> None:
+    def _keep(self, body: bytes, kind: str) -> list[str]:
+        """Store the spans. Returns the reason for each one that could not be read."""
+        rejected: list[str] = []
         try:
-            arrivals = span_arrivals(
-                span for document in _documents(body, kind) for span in flatten(document)
-            )
-        except (UsageError, DecodeError, RecursionError) as error:
+            arrivals = span_arrivals(flatten([otlp_document(body, kind)], rejected))
+        except TooManySpans as error:
+            raise Refusal(413, str(error)) from None
+        except (UsageError, RecursionError) as error:
             raise Refusal(400, f"not an OTLP trace export: {error}") from None
+        if rejected and not arrivals:
+            raise Refusal(400, f"not an OTLP trace export: {rejected[0]}")
         try:
             self._store.add(arrivals)
         except UsageError as error:
             raise Refusal(503, str(error)) from None
+        return rejected
 
     def _too_large(self) -> Refusal:
         limit = f"{self._limits.max_request_mb:g} MB"
         return Refusal(413, f"the request is over the limit of {limit}; export smaller batches")
-
-
-def _documents(body: bytes, kind: str) -> list[Any]:
-    if kind == _JSON:
-        return [parse_json(body.decode("utf-8-sig", "replace"), Path("the body"))]
-    export = otlp.ExportTraceServiceRequest.FromString(body)
-    scopes = (scope for resource in export.resource_spans for scope in resource.scope_spans)
-    # An empty span takes two bytes on the wire, and a hundred times that in memory.
-    if sum(len(scope.spans) for scope in scopes) > MAX_SPANS:
-        raise Refusal(413, f"the request has over {MAX_SPANS:,} spans; export smaller batches")
-    return [MessageToDict(export)]

@@ -169,9 +169,9 @@ class Watcher:
             self._store.forget_graded(self._task.online.trace_timeout)
             status = self._write_status()
             while self._receiver and self._receiver.refusals:
-                self._say(
-                    "refused a request with {}: {}".format(*self._receiver.refusals.popitem())
-                )
+                code, message = self._receiver.refusals.popitem()
+                what = "part of a request" if code == 200 else f"a request with {code}"
+                self._say(f"refused {what}: {message}")
             if (line := status_line(status)) != self._last_line and not self._options.once:
                 self._say(f"{status.updated} {line}")
             self._reported, self._last_line = time.monotonic(), line

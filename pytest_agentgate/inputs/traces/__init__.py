@@ -1,4 +1,4 @@
-"""OpenTelemetry GenAI and OpenInference traces. A trace is one case.
+"""Traces in OpenTelemetry's conventions and in vendors' own. A trace is one case.
 
 `trace_rows` does the whole job for a file. A receiver uses its parts: `flatten` on each document
 as it arrives, then `rows.trace_row` on the spans of each trace that it takes to be complete.
@@ -23,7 +23,7 @@ def trace_rows(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
     names: dict[str, None] = {}
     for spans in by_trace(span for value in values for span in flatten(value)):
         if row := trace_row(spans):
-            if "skip" in row:
+            if f"the trace has {NO_CONTENT}" in row["trajectory"].unread:
                 without_content += 1
             else:
                 graded += 1

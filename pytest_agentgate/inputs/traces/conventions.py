@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal
 
-from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.common.jsonio import as_text, structured
 from pytest_agentgate.inputs.traces.encodings import event_messages, indexed
 from pytest_agentgate.inputs.traces.spans import Span
 from pytest_agentgate.inputs.transcripts.shapes import fields, first, items, word
@@ -14,6 +14,7 @@ Kind = Literal["llm", "tool", "agent", "chain", "retriever", "check"]
 
 _KINDS: dict[str, Kind | None] = {
     **dict.fromkeys(("llm", "chat", "text_completion", "completion", "generate_content"), "llm"),
+    "call_llm": "llm",
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
     **dict.fromkeys(("chain", "workflow", "task", "invoke_workflow"), "chain"),
@@ -33,14 +34,31 @@ _LLM_MARKS = (
 # Labelled as calls, but not: Google ADK's sum of parallel calls, the OpenAI Agents SDK's note of a
 # handoff that the model's own call already shows, and LlamaIndex putting a request together.
 _NOT_A_CALL = re.compile(r"^execute_tool \(merged|^handoff to |\._prepare_chat")
+_USAGE = {
+    "total_tokens": ("llm.token_count.total", "gen_ai.usage.total_tokens"),
+    "input_tokens": (
+        "gen_ai.usage.input_tokens",
+        "llm.token_count.prompt",
+        "gen_ai.usage.prompt_tokens",
+    ),
+    "output_tokens": (
+        "gen_ai.usage.output_tokens",
+        "llm.token_count.completion",
+        "gen_ai.usage.completion_tokens",
+    ),
+}
 _INPUTS = ("input.value", "traceloop.entity.input", "gen_ai.task.input")
 _OUTPUTS = ("output.value", "traceloop.entity.output", "gen_ai.task.output")
+
+
+def repeats_a_call(span: Span) -> bool:
+    return _NOT_A_CALL.search(span["name"]) is not None
 
 
 def kind_of(span: Span) -> Kind | None:
     """None for infrastructure. Ids such as `gen_ai.conversation.id` get copied onto any span."""
     attributes = span["attributes"]
-    if _NOT_A_CALL.search(span["name"]):
+    if repeats_a_call(span):
         return None
     for key in _KIND_KEYS:
         if key in attributes and (name := word(attributes, key).lower()) in _KINDS:
@@ -62,7 +80,9 @@ def agent_name(span: Span) -> str:
 
 def tool_name(span: Span) -> str:
     name = word(span["attributes"], "gen_ai.tool.name", "tool.name", "traceloop.entity.name")
-    return name or span["name"].removeprefix("execute_tool ").removesuffix(".tool")
+    own = span["name"].removeprefix("execute_tool").strip().removesuffix(".tool")
+    # These name the operation, and not the tool.
+    return name or ("" if own in ("ai.toolCall", "tool", "running tool") else own)
 
 
 def model_name(span: Span) -> str:
@@ -70,16 +90,19 @@ def model_name(span: Span) -> str:
     return word(span["attributes"], *keys)
 
 
+def usage(span: Span) -> dict[str, Any]:
+    attributes = span["attributes"]
+    return {name: first(attributes, *keys) for name, keys in _USAGE.items()}
+
+
 def tokens(span: Span) -> int | None:
-    get = span["attributes"].get
-    usage = {
-        "total_tokens": get("llm.token_count.total") or get("gen_ai.usage.total_tokens"),
-        "input_tokens": get("gen_ai.usage.input_tokens", get("llm.token_count.prompt")),
-        "output_tokens": get("gen_ai.usage.output_tokens", get("llm.token_count.completion")),
-        "prompt_tokens": get("gen_ai.usage.prompt_tokens"),
-        "completion_tokens": get("gen_ai.usage.completion_tokens"),
-    }
-    return token_count(usage)
+    return token_count(usage(span))
+
+
+def finish_reason(span: Span) -> str:
+    keys = ("gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.response.finish_reason")
+    reasons = structured(first(span["attributes"], *keys))
+    return as_text(next(iter(items(reasons)), None) if isinstance(reasons, list) else reasons)
 
 
 def given(span: Span) -> Any:
@@ -95,4 +118,5 @@ def documents(span: Span) -> list[Any]:
     attributes = span["attributes"]
     found = structured(attributes.get("gen_ai.retrieval.documents"))
     found = found or indexed(attributes, "retrieval.documents.")
-    return list(items(found or fields(structured(returned(span))).get("documents")))
+    output = None if found else structured(returned(span))
+    return list(items(found or fields(output).get("documents") or output))

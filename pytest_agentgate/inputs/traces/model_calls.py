@@ -5,12 +5,15 @@ from typing import Any
 from pytest_agentgate.common.jsonio import as_text, structured
 from pytest_agentgate.inputs.traces.conventions import ADK, given, kind_of, returned
 from pytest_agentgate.inputs.traces.encodings import event_messages, indexed, with_event_attributes
+from pytest_agentgate.inputs.traces.gaps import HIDDEN
 from pytest_agentgate.inputs.traces.spans import Span
-from pytest_agentgate.inputs.transcripts.exchanges import read_response
-from pytest_agentgate.inputs.transcripts.messages import read_message
+from pytest_agentgate.inputs.transcripts.exchanges import offered_tools, read_response
+from pytest_agentgate.inputs.transcripts.messages import is_conversation, read_message
 from pytest_agentgate.inputs.transcripts.parts import read_content
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, items, word
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
+
+_MESSAGE_KEYS = {"role", "parts", "content", "tool_calls"}
 
 
 def prompt(span: Span) -> Transcript:
@@ -21,9 +24,13 @@ def prompt(span: Span) -> Transcript:
     messages = messages or event_messages(span)[0] or structured(attributes.get("llm.prompts"))
     if not messages and kind_of(span) == "llm":
         messages = structured(given(span))
-    if isinstance(messages, dict):
-        messages = first(messages, "messages", "input", "contents", "prompt") or [messages]
     transcript = Transcript()
+    if isinstance(messages, dict):
+        transcript.offer(offered_tools(messages))
+        messages = first(messages, "messages", "input", "contents", "prompt") or [messages]
+    # LangChain gives a batch of one conversation.
+    if len(items(messages)) == 1 and is_conversation(messages[0]):
+        messages = messages[0]
     rules = structured(attributes.get("gen_ai.system_instructions"))
     read_content(
         transcript, "system", rules or fields(request.get("config")).get("system_instruction")
@@ -45,12 +52,19 @@ def reply(span: Span) -> Transcript:
         or event_messages(span)[1]
     )
     transcript = Transcript()
-    if not messages:
-        messages = returned(span) if kind_of(span) == "llm" else None
-        if not messages or read_response(transcript, structured(messages)):
-            return transcript
-    listed = items(messages) or [messages]
-    if not fields(listed[0]).keys() & {"role", "parts", "content", "tool_calls"}:
+    if not messages and kind_of(span) == "llm":
+        messages = returned(span)
+    if not messages or messages == HIDDEN or read_response(transcript, structured(messages)):
+        return transcript
+    value = structured(messages)
+    if generations := items(fields(value).get("generations")):
+        # LangChain's result: for each prompt, its alternatives.
+        generation = fields(next(iter(items(generations[0])), generations[0]))
+        value = generation.get("message") or {"content": generation.get("text")}
+    listed = items(value) or [value]
+    if not (is_conversation(listed) or fields(listed[0]).keys() & _MESSAGE_KEYS):
+        # It is the model's own structured answer, or a reply in a form that is not known.
+        transcript.check({"reply": value})
         listed = [{"content": as_text(messages)}]
     for message in listed:
         read_message(transcript, message, "assistant")

@@ -8,18 +8,17 @@ from typing import Any
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, structured
 from pytest_agentgate.inputs.traces import conventions, model_calls
+from pytest_agentgate.inputs.traces.gaps import CAPTURE, HIDDEN, gaps
 from pytest_agentgate.inputs.traces.spans import Span
 from pytest_agentgate.inputs.traces.timeline import Timeline
-from pytest_agentgate.inputs.traces.tree import Node, agent_nodes
+from pytest_agentgate.inputs.traces.tree import Node, agent_nodes, outside_checks
+from pytest_agentgate.inputs.transcripts.endings import announces_calls, ending_of
 from pytest_agentgate.inputs.transcripts.messages import is_conversation, is_message, read_message
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, items, word
-from pytest_agentgate.inputs.transcripts.transcript import Transcript
+from pytest_agentgate.inputs.transcripts.transcript import Transcript, unnamed_calls
 from pytest_agentgate.model.run import Run, Step
 
-NO_CONTENT = (
-    "no message, argument or result; turn on content capture in the instrumentation "
-    "(often OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT)"
-)
+NO_CONTENT = f"no message, argument or result; {CAPTURE}"
 _QUESTIONS = ("input", "inputs", "question", "query", "task", "prompt", "user_msg", "new_message")
 _ANSWERS = ("structured_response", "output", "outputs", "final_output", "answer", "response", "raw")
 # The `repr` of a framework's object, or what an instrumentation puts for hidden content.
@@ -32,31 +31,39 @@ _IDENTITIES = {
 _NOT_LABELS = (
     *("gen_ai.", "llm.", "input.", "output.", "openinference.", "traceloop.", "gcp.vertex."),
     *("http.", "url.", "db.", "process.", "telemetry.", "logfire.", "pydantic_ai.", "final_result"),
+    *("ai.", "mlflow.", "langsmith.metadata.LANGSMITH_", "langfuse.internal.", "agentgate."),
 )
 
 
 def trace_row(spans: Iterable[Span]) -> dict[str, Any] | None:
     """The row for one trace, or None if it holds no agent's work.
 
-    A trace whose content was not captured has `skip`, with the reason: it must not be graded.
+    What the trace does not show, or shows in a form that is not known, is in the run's `unread`.
     """
     spans = list(spans)
     try:
         nodes = [node for node in agent_nodes(spans) if node.kind != "check"]
-        run = _run(nodes) if nodes else None
+        actions = [n for n in nodes if n.kind in ("llm", "tool", "retriever") and not n.is_wrapper]
+        timeline = Timeline(actions)
+        run = _run(nodes, actions, timeline) if nodes else Run()
+        ids = {span["span_id"] for span in spans}
+        unread = [*timeline.unread, *gaps(outside_checks(spans), timeline.tool_names, ids)]
     except (UsageError, RecursionError) as error:
         cause = error if isinstance(error, UsageError) else "a message is nested too deeply"
         raise UsageError(f"trace {spans[0]['trace_id'][:64]!r}: {cause}") from None
-    if run is None or not (run.steps or any(node.kind == "llm" for node in nodes)):
+    if not (run.steps or unread or any(node.kind in ("llm", "agent") for node in nodes)):
         return None
-    started = datetime.fromtimestamp(nodes[0].span["start"] / 1e9, UTC)
+    if nodes and not any(map(_has_content, run.steps)):
+        run.unread = [f"the trace has {NO_CONTENT}"]
+    run.unread = list(dict.fromkeys([*run.unread, *unread, *unnamed_calls(run.steps)]))
+    top = nodes[0].span if nodes else spans[0]
     return {
         "id": spans[0]["trace_id"],
         "input": run.input,
         "trajectory": run,
-        "timestamp": started.isoformat(),
-        "attributes": _labels(spans, nodes),
-    } | ({} if any(map(_has_content, run.steps)) else {"skip": f"the trace has {NO_CONTENT}"})
+        "timestamp": datetime.fromtimestamp(top["start"] / 1e9, UTC).isoformat(),
+        "attributes": _labels(spans, top, nodes),
+    }
 
 
 def _has_content(step: Step) -> bool:
@@ -65,21 +72,37 @@ def _has_content(step: Step) -> bool:
     return bool(call.args or call.invalid_args or call.result is not None if call else step.text)
 
 
-def _run(nodes: list[Node]) -> Run:
-    actions = [n for n in nodes if n.kind in ("llm", "tool", "retriever") and not n.is_wrapper]
-    timeline = Timeline(actions)
+def _run(nodes: list[Node], actions: list[Node], timeline: Timeline) -> Run:
     steps = timeline.steps
     outermost = [node for node in actions if node.tool is None] or nodes
     asked = _input(outermost[0], timeline)
     if asked is not None and timeline.asked is None:
         steps.insert(0, Step("user", as_text(asked)))
     last = max(reversed(outermost), key=lambda node: node.span["end"])
-    output = _output(last, _last_words(timeline, actions))
+    said = _last_words(timeline, actions)
+    output = _output(last, said)
     if "final_result" in nodes[0].span["attributes"]:
         # pydantic-ai takes a structured output through a tool that never runs.
         steps = [s for s in steps if not (s.call and s.call.name.startswith("final_result"))]
     crashed = any(map(_has_content, steps)) and nodes[0].kind != "tool"
     error = (crashed and nodes[0].span["error"]) or None
+    replies = [(node, reply) for node, reply in timeline.replies if node.tool is None]
+    # Code may have replaced a reply that was cut short with an answer of its own.
+    if replies and not error and output == said:
+        error = _cut_short(*max(reversed(replies), key=lambda pair: pair[0].span["end"]))
+    silent = [node for node, reply in timeline.replies if not (reply.steps or node.span["error"])]
+    tools = [node for node in actions if node.kind == "tool"]
+    unread = [
+        f"a model asked for a tool, but neither its reply nor a span shows the call; {CAPTURE}"
+        for node in silent
+        if announces_calls(conventions.finish_reason(node.span))
+        and not any(tool.span["start"] >= node.span["start"] for tool in tools)
+    ]
+    is_hidden = conventions.returned(nodes[0].span) == HIDDEN
+    if not error and output is None and (is_hidden or last in silent):
+        unread.append(f"the trace does not hold the agent's answer; {CAPTURE}")
+    # With no spans for tools, calls show only in the model's replies.
+    all_heard = all(conventions.finish_reason(node.span) for node in silent)
     duration = max(node.span["end"] for node in nodes) - nodes[0].span["start"]
     tokens = conventions.tokens(nodes[0].span) if timeline.tokens is None else timeline.tokens
     model = timeline.model or conventions.model_name(nodes[0].span) or None
@@ -91,7 +114,16 @@ def _run(nodes: list[Node]) -> Run:
         tokens=tokens,
         model=model,
         error=error,
+        sees_tools=bool(tools) or (bool(timeline.replies) and all_heard),
+        unread=unread,
+        offered_tools=timeline.offered_tools,
+        model_calls=timeline.model_calls,
     )
+
+
+def _cut_short(node: Node, reply: Transcript) -> str | None:
+    ending = ending_of(conventions.finish_reason(node.span))
+    return ending.value if ending else reply.error
 
 
 def _around(node: Node) -> list[Span]:
@@ -176,9 +208,8 @@ def _last(transcript: Transcript, kind: str) -> str | None:
     return None
 
 
-def _labels(spans: list[Span], nodes: list[Node]) -> Fields:
+def _labels(spans: list[Span], top: Span, nodes: list[Node]) -> Fields:
     """Facts to filter and group by."""
-    top = nodes[0].span
     root = next((span for span in spans if not span["parent_id"]), top)
     labels = {
         key: value

@@ -4,11 +4,13 @@ import base64
 import contextlib
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypedDict
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.jsonio import plain, structured
+from pytest_agentgate.common.jsonio import as_text, digest, plain, structured
+from pytest_agentgate.inputs.traces.exports import exported_spans
+from pytest_agentgate.inputs.traces.vendors import translated
 from pytest_agentgate.inputs.transcripts.shapes import Fields, described, fields, first, items, word
 from pytest_agentgate.inputs.values import clear_date, unix_nanoseconds
 
@@ -37,8 +39,10 @@ _SPAN_ID = ("spanId", "span_id", "spanID", "context.span_id")
 _START = ("startTimeUnixNano", "start_time", "start_time_unix_nano", "startTime")
 _END = ("endTimeUnixNano", "end_time", "end_time_unix_nano", "endTime")
 _BASE64_ID = re.compile(r"[\w+/-]{22}==|[\w+/-]{11}=", re.ASCII)
-# Tool schemas and vectors are most of a trace's bytes, and no part of what the agent did.
-_BULK = ("gen_ai.tool.definitions", "llm.tools.", "llm.request.functions.", "embedding.")
+# Vectors are many bytes, and no part of what the agent did.
+_BULK = "embedding."
+# The attribute of a span that stands in for one that could not be read. It holds the reason.
+UNREADABLE = "agentgate.unreadable"
 # Attributes whose value is somebody's data, and OpenInference's lists of objects.
 _WHOLE = (
     ".value",
@@ -49,9 +53,12 @@ _WHOLE = (
     "_args",
     "metadata",
     "content",
+    "usage_details",
 )
 _LISTS = ("put_messages", "retrieval.documents", "message.tool_calls", "message.contents")
 _ROW_KEYS = ("id", "input", "expected", "output", "trajectory", "tags")
+_TEST_KEYS = ("expected", "expected_output", "trajectory", "messages")
+_SPAN_KEYS = ("context", "parent", "status", "resource", "links", "events", "references", "logs")
 _NO_SPANS = {"resource", "schemaUrl", "resourceLogs", "resourceMetrics"}
 _LAST_TIME = 2**63
 
@@ -66,27 +73,59 @@ def is_spans(value: Any) -> bool:
         return True
     if _is_span(value) or _is_resource(value):
         return True
+    if value.keys().isdisjoint(_TEST_KEYS) and exported_spans(value) is not None:
+        return True
     # A dataset's row that holds a trace in one of its fields is still a row.
     return value.keys().isdisjoint(_ROW_KEYS) and any(map(_holds_spans, _wrapped(value)))
 
 
-def flatten(value: Any) -> Iterator[Span]:
-    """The spans in a value for which `is_spans` holds."""
+def flatten(value: Any, rejected: list[str] | None = None) -> Iterator[Span]:
+    """The spans in a value for which `is_spans` holds.
+
+    A span that cannot be read is an error, unless there is a list to take the reasons. Then its
+    trace gets a stand-in, so that it is not graded as if it were whole.
+    """
+    for data, resource in _raw_spans(value):
+        try:
+            yield _span(data, resource)
+        except UsageError as error:
+            if rejected is None:
+                raise
+            rejected.append(str(error))
+            if trace := _id(word(fields(data), *_TRACE_ID)):
+                ids = {"trace_id": trace, "span_id": digest(data)}
+                yield _span({**ids, "attributes": {UNREADABLE: str(error)}}, resource)
+
+
+def _raw_spans(value: Any) -> Iterator[tuple[Any, Fields]]:
     for item in value if isinstance(value, list | tuple) else [value]:
         data = structured(item.to_json()) if _is_live(item) else fields(item)
         if _is_resource(data):
             resource = _resource(data)
             for scope in items(first(data, *_SCOPES)):
-                yield from (_span(span, resource) for span in items(fields(scope).get("spans")))
+                if not (spans := items(fields(scope).get("spans"))):
+                    _refuse_hidden_spans(scope)
+                yield from ((span, resource) for span in spans)
+        elif (exported := exported_spans(data)) is not None:
+            yield from ((span, _resource(span)) for span in exported)
         elif _is_span(data):
-            yield _span(data, _resource(data))
+            yield data, _resource(data)
         elif inner := _wrapped(data):
-            yield from flatten(
+            yield from _raw_spans(
                 [entry for group in inner for entry in items(group) or [group] if entry]
             )
+        elif "resource" in data:
+            # OTLP asks receivers to ignore the fields that they do not know.
+            _refuse_hidden_spans(data)
         # An exporter writes {} for an empty batch, and logs and metrics may share its file.
         elif not isinstance(item, dict) or data.keys() - _NO_SPANS:
             raise UsageError(f"found {described(item)} among spans; expected a span or OTLP JSON")
+
+
+def _refuse_hidden_spans(container: Any) -> None:
+    text = as_text(container)
+    if any(f'"{key}"' in text for key in (*_SPAN_ID, *_TRACE_ID)):
+        raise UsageError(f"found {described(container)}; OTLP has its spans in scopeSpans.spans")
 
 
 def _is_live(value: Any) -> bool:
@@ -131,6 +170,11 @@ def _span(value: Any, resource: Fields) -> Span:
         # A data frame's export has a column for each attribute.
         columns = (key for key in data if str(key).startswith("attributes."))
         attributes = _attributes({key[11:]: data[key] for key in columns})
+    if not attributes:
+        # Under a name of the backend's own, they can still show that the span is a call.
+        for key in data.keys() - _SPAN_KEYS:
+            attributes |= _attributes(data[key]) if isinstance(data[key], list | dict) else {}
+    attributes = translated(attributes)
     if (kind := word(data, "span_kind")) and "openinference.span.kind" not in attributes:
         attributes["openinference.span.kind"] = kind
     events = [
@@ -141,10 +185,11 @@ def _span(value: Any, resource: Fields) -> Span:
         for event in map(fields, items(first(data, "events", "span_events")))
     ]
     start = _nanoseconds(first(data, *_START))
+    parent = word(data, "parentSpanId", "parent_span_id", "parent_id", "parentId")
     return {
         "trace_id": trace_id,
         "span_id": span_id,
-        "parent_id": _id(word(data, "parentSpanId", "parent_span_id", "parent_id", "parentId")),
+        "parent_id": _id(parent or word(fields(data.get("parent")), *_SPAN_ID)),
         "name": word(data, "name"),
         "start": start,
         "end": max(start, _nanoseconds(first(data, *_END))),
@@ -172,7 +217,7 @@ def _nanoseconds(value: Any) -> int:
         elif isinstance(value, str):
             value = clear_date(value)
         if isinstance(value, datetime):
-            value = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+            value = value.timestamp()
         elif isinstance(value, list):
             # The JavaScript SDK's pair of seconds and nanoseconds.
             seconds, nanoseconds = value

@@ -5,12 +5,16 @@ every later prompt. Any of them may be missing.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from pytest_agentgate.inputs.traces import conventions, model_calls, tool_calls
 from pytest_agentgate.inputs.traces.tree import Node
+from pytest_agentgate.inputs.traces.vendors import OFFERED_TOOLS
+from pytest_agentgate.inputs.transcripts.shapes import items
 from pytest_agentgate.inputs.transcripts.steps import UNNAMED_TOOL, document_step
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
-from pytest_agentgate.model.run import Step, ToolCall
+from pytest_agentgate.inputs.transcripts.usage import model_call
+from pytest_agentgate.model.run import ModelCall, Step, ToolCall
 
 
 class Timeline:
@@ -21,6 +25,10 @@ class Timeline:
         self.replies: list[tuple[Node, Transcript]] = []
         self.tokens: int | None = None
         self.model: str | None = None
+        self.model_calls: list[ModelCall] = []
+        self.offered_tools: dict[str, None] = {}
+        # Every prompt and reply that was read.
+        self._transcripts: list[Transcript] = []
         self._main = next((node.agent for node in actions if node.kind == "llm"), "")
         if actions and actions[0].kind == "tool":
             self._main = actions[0].agent
@@ -41,12 +49,23 @@ class Timeline:
                 found = conventions.documents(node.span)
                 self._retrieval([document_step(document, agent or None) for document in found])
 
+    @property
+    def tool_names(self) -> set[str]:
+        """Of every call that was read, those of a session's earlier turns included."""
+        return set(self._calls).union(*(read.tool_names for read in self._transcripts))
+
+    @property
+    def unread(self) -> list[str]:
+        names = self.tool_names
+        return [note for read in self._transcripts for note in read.unread_beside(names)]
+
     def _model_call(self, node: Node, agent: str | None) -> None:
         spans = [node.span, *reversed(node.wrappers)]
-        reply = next((r for r in map(model_calls.reply, spans) if r.steps), Transcript())
+        reply = self._first_with_steps(map(model_calls.reply, spans))
         if self._is_echo(node, reply):
             return
-        if prompt := next((p for p in map(model_calls.prompt, spans) if p.steps), None):
+        prompt = self._first_with_steps(map(model_calls.prompt, spans))
+        if prompt.steps:
             self._history(prompt.steps, agent, is_first=node.owner not in self._prompted)
             self._prompted.add(node.owner)
         self._turn += 1
@@ -55,11 +74,28 @@ class Timeline:
             if step.call and not _is_settled(step.call):
                 self._requested[step.call.name].append(step.call)
         self.replies.append((node, reply))
-        tokens = next((n for n in map(conventions.tokens, spans) if n is not None), reply.tokens)
+        counted = next((span for span in spans if conventions.tokens(span) is not None), None)
+        tokens = conventions.tokens(counted) if counted else reply.tokens
         if tokens is not None:
             self.tokens = (self.tokens or 0) + tokens
+        model = next(filter(None, map(conventions.model_name, spans)), reply.model)
         if agent is None or self.model is None:
-            self.model = next(filter(None, map(conventions.model_name, spans)), self.model)
+            self.model = model or self.model
+        if counted or not reply.model_calls:
+            call = model_call(conventions.usage(counted or node.span), model or "")
+        else:
+            call = reply.model_calls[-1]
+        call.latency = (node.span["end"] - node.span["start"]) / 1e9 or None
+        self.model_calls.append(call)
+        offered = (name for span in spans for name in items(span["attributes"].get(OFFERED_TOOLS)))
+        self.offered_tools |= dict.fromkeys([*offered, *prompt.offered_tools])
+
+    def _first_with_steps(self, transcripts: Iterable[Transcript]) -> Transcript:
+        for transcript in transcripts:
+            self._transcripts.append(transcript)
+            if transcript.steps:
+                return transcript
+        return Transcript()
 
     def _is_echo(self, node: Node, reply: Transcript) -> bool:
         """Two instrumentations may record one call side by side."""
@@ -89,13 +125,14 @@ class Timeline:
             elif known := self._recalled(call, unclaimed):
                 if not _is_settled(known):
                     known.result, known.error = call.result, call.error
+                known.executed = known.executed or call.executed
                 if id(known) in self._unrequested and not known.args:
                     known.args, known.invalid_args = call.args, call.invalid_args
             elif is_first and place < last_user:
                 # An earlier trace of the session made this call, and answers for it.
                 self._calls[call.name].append(call)
                 self.steps.append(Step("context", step.content, agent=agent))
-            elif call.name == UNNAMED_TOOL:
+            elif call.name == UNNAMED_TOOL and not (call.args or call.invalid_args):
                 self._stray_result(call)
             else:
                 if call.turn != turn:
@@ -121,7 +158,7 @@ class Timeline:
             if all(call.result != result.result for call in calls):
                 self._retrieval([step])
         elif not _is_settled(known):
-            known.result, known.error = result.result, result.error
+            known.result, known.error, known.executed = result.result, result.error, True
 
     def _execution(self, node: Node, agent: str | None) -> None:
         call, *inner = map(tool_calls.execution, [*node.wrappers, node.span])
@@ -135,7 +172,7 @@ class Timeline:
             place = next(i for i, request in enumerate(requests) if request.turn == latest)
         if place is not None:
             request = requests.pop(place)
-            request.result, request.error = call.result, call.error
+            request.result, request.error, request.executed = call.result, call.error, True
             if request.invalid_args is None:
                 request.args = request.args or call.args
             return

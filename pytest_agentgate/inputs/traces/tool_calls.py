@@ -19,7 +19,7 @@ def execution(span: Span) -> ToolCall:
     attributes = span["attributes"]
     id = word(attributes, "gen_ai.tool.call.id", "tool_call.id", "tool.id")
     keys = ("gen_ai.tool.call.arguments", f"{ADK}tool_call_args", "tool_arguments")
-    arguments = first(attributes, *keys, "tool_call.function.arguments")
+    arguments = first(attributes, *keys, "gen_ai.tool.args", "tool_call.function.arguments")
     keys = ("gen_ai.tool.call.result", f"{ADK}tool_response", "tool_response")
     result = first(attributes, *keys)
     result = returned(span) if result is None else result

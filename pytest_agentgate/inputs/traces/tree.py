@@ -61,6 +61,21 @@ def agent_nodes(spans: Iterable[Span]) -> list[Node]:
     return sorted(nodes, key=lambda node: node.span["start"])
 
 
+def outside_checks(spans: list[Span]) -> list[Span]:
+    """All but the spans of guardrails and evaluators, and those inside them."""
+    checks = [span["span_id"] for span in spans if kind_of(span) == "check"]
+    if not checks:
+        return spans
+    children: dict[str, list[str]] = {}
+    for span in spans:
+        children.setdefault(span["parent_id"], []).append(span["span_id"])
+    inside = set()
+    while checks:
+        inside.add(id := checks.pop())
+        checks += children.pop(id, ())
+    return [span for span in spans if span["span_id"] not in inside]
+
+
 def _node(span: Span, kind: Kind, parent: Node | None) -> Node:
     if parent is None:
         return Node(span, kind, None, None, None)

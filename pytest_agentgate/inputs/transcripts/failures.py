@@ -52,7 +52,7 @@ def failure_in(result: Any) -> str | None:
     return as_text(result) if _envelope_failed(data) else None
 
 
-def mark_failures(run: Run, patterns: Iterable[str]) -> None:
+def mark_failures(run: Run, patterns: Iterable[str | re.Pattern[str]]) -> None:
     """Count as failed each call in whose result one of the user's own patterns is found."""
     for pattern in patterns:
         for call in run.tool_calls:

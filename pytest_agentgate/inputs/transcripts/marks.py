@@ -87,6 +87,12 @@ def _entries(calls: Any) -> list[Any]:
     return [] if all(isinstance(value, int | float | None) for value in values) else [calls]
 
 
+def name_in(found: Any) -> str:
+    """The tool that something with a call's marks names."""
+    # LangChain's serialiser puts an object's fields under `kwargs`.
+    return call_of(found)[0] or call_of(fields(found).get("kwargs"))[0]
+
+
 def call_of(request: Any) -> tuple[str, Any, str]:
     """The name, arguments and id of a request for a tool."""
     if isinstance(request, str):

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.transcripts.marks import call_of
-from pytest_agentgate.inputs.transcripts.shapes import items
+from pytest_agentgate.inputs.transcripts.shapes import fields, items
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 
 _THOUGHT = re.compile(r"\s*<(think|thinking|thought|reasoning)>(.*?)(?:</\1>\s*|\Z)", re.S)
@@ -14,8 +14,13 @@ _THOUGHT = re.compile(r"\s*<(think|thinking|thought|reasoning)>(.*?)(?:</\1>\s*|
 _THOUGHT_END = re.compile(r"^</think>\s*", re.M)
 # Text that shows a tag in code is about calls, and makes none.
 _CODE = r"```(?!\w+_command\n|tool_(?:code|call)\n).*?```|(?<!`)`[^`\n]+`"
-_CALL_OR_CODE = re.compile(rf"{_CODE}|<tool_call>(?P<call>.*?)(?:</tool_call>|\Z)", re.S)
-_FUNCTION = re.compile(r"\s*<function=([^>\s]+)>(.*?)</function>\s*", re.S)
+_CALL_OR_CODE = re.compile(
+    rf"{_CODE}|<tool_call>(?P<tagged>.*?)(?:</tool_call>|\Z)"
+    r"|(?P<function><function=[^>\s]+>.*?(?:</function>|\Z))"
+    r"|^Action: *(?P<action>[\w.-]+) *\n+Action Input:(?P<input>.*?)(?=^Observation:|^Action:|\Z)",
+    re.S | re.M,
+)
+_FUNCTION = re.compile(r"\s*<function=([^>\s]+)>(.*?)(?:</function>\s*)?", re.S)
 _PARAMETER = re.compile(r"<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.S)
 _MARK_OR_CODE = re.compile(
     rf"{_CODE}|(?P<mark><[|｜]?(?:\w+:)?(?:tool|function)[_▁](?:calls?|use|code)(?![a-z])"
@@ -38,7 +43,7 @@ def without_thought(text: str) -> tuple[str, str]:
 
 def call_mark(text: str) -> str | None:
     """The tag with which the text starts to write a call, if it has one."""
-    return next((m["mark"].strip() for m in _MARK_OR_CODE.finditer(text) if m["mark"]), None)
+    return next((mark["mark"].strip() for mark in _marks(text)), None)
 
 
 def read_said(transcript: Transcript, text: str) -> None:
@@ -46,8 +51,8 @@ def read_said(transcript: Transcript, text: str) -> None:
     thought, text = without_thought(text)
     transcript.say("reasoning", thought)
     start = 0
-    for match in _CALL_OR_CODE.finditer(text) if "<tool_call>" in text else ():
-        if match["call"] and (calls := list(_calls(match["call"]))):
+    for match in _CALL_OR_CODE.finditer(text) if _may_call(text) else ():
+        if calls := list(_calls(match)):
             _say(transcript, text[start : match.start()].strip())
             start = match.end()
             for name, arguments, id in calls:
@@ -66,15 +71,35 @@ def read_told(transcript: Transcript, text: str) -> None:
     transcript.say("user", text)
 
 
+def _may_call(text: str) -> bool:
+    """A quick test that spares most replies the patterns."""
+    return any(sign in text for sign in ("<", "Action Input:", "```", "[TOOL_", "to=functions"))
+
+
+def _marks(text: str) -> list[re.Match[str]]:
+    return [m for m in _MARK_OR_CODE.finditer(text) if m["mark"]] if _may_call(text) else []
+
+
 def _say(transcript: Transcript, text: str) -> None:
-    if mark := call_mark(text):
-        transcript.miss(f"a tool call is written as text ({mark[:40]!r})")
+    for mark in _marks(text):
+        # The tool's name is among the first words, and a span may show the call itself.
+        words = re.findall(r"[\w-]+", text[mark.start() : mark.end() + 100])[:6]
+        what = f"a tool call is written as text ({mark['mark'].strip()[:40]!r})"
+        transcript.miss(what, unless=words)
     transcript.say("assistant", text)
 
 
-def _calls(body: str) -> Iterator[tuple[str, Any, str]]:
-    """Hermes writes JSON in the tag, and Qwen's coding models write more tags."""
-    if match := _FUNCTION.fullmatch(body):
-        yield match[1], dict(_PARAMETER.findall(match[2])) or match[2], ""
+def _calls(match: re.Match[str]) -> Iterator[tuple[str, Any, str]]:
+    """Hermes writes JSON in a tag, Llama and Qwen write more tags, and ReAct writes two lines."""
+    body = match["tagged"] or match["function"] or ""
+    if match["action"]:
+        given = match["input"].strip()
+        yield (
+            match["action"],
+            fields(structured(given)) or ({"input": given} if given != "{}" else {}),
+            "",
+        )
+    elif function := _FUNCTION.fullmatch(body):
+        yield function[1], dict(_PARAMETER.findall(function[2])) or function[2], ""
     elif not isinstance(value := structured(body), str):
         yield from map(call_of, items(value) or [value])

@@ -5,8 +5,8 @@ from typing import Any
 
 from pytest_agentgate.common.text import clip, printable
 from pytest_agentgate.inputs.transcripts.endings import announces_calls, ending_of
-from pytest_agentgate.inputs.transcripts.marks import call_of, marked_within, resembles_call
-from pytest_agentgate.inputs.transcripts.shapes import Fields, described, fields, word
+from pytest_agentgate.inputs.transcripts.marks import marked_within, name_in, resembles_call
+from pytest_agentgate.inputs.transcripts.shapes import Fields, described, word
 from pytest_agentgate.inputs.transcripts.steps import UNNAMED_TOOL, new_call, settle
 from pytest_agentgate.inputs.transcripts.usage import model_call, token_count
 from pytest_agentgate.model.run import ModelCall, Run, Step, StepKind, ToolCall
@@ -31,9 +31,9 @@ class Transcript:
         self.agent: str | None = None
         # The ids of calls that a simulated user made, whose results are not the agent's either.
         self.users_calls: set[str] = set()
-        self._missed: list[str] = []
-        self._leftovers: list[Any] = []
-        self._names: set[str] = set()
+        self.tool_names: set[str] = set()
+        # What was not read, and the names under which it may have been read in another place.
+        self._missed: dict[tuple[str, frozenset[str]], None] = {}
         self._main_agent = ""
         self._turn = 0
         self._turn_is_open = False
@@ -60,7 +60,7 @@ class Transcript:
         call = new_call(name, arguments, id, self._turn)
         call.executed = False
         self.calls_made += 1
-        self._names.add(call.name)
+        self.tool_names.add(call.name)
         self.steps.append(Step("tool", call=call, agent=self.agent))
         self._waiting.setdefault(call.id, []).append(call)
         return call
@@ -107,14 +107,17 @@ class Transcript:
         if ending := ending_of(reason):
             self.error = ending.value
 
-    def miss(self, what: str, remedy: str = LIST_THE_CALLS) -> None:
-        """Note something that may be a call or an answer, and that could not be read."""
-        self._missed.append(f"{what}; {remedy}")
+    def miss(self, what: str, remedy: str = LIST_THE_CALLS, *, unless: Iterable[str] = ()) -> None:
+        """Note a call or an answer that was not read, `unless` one of these tools' calls is."""
+        self._missed[f"{what}; {remedy}", frozenset(unless)] = None
 
     def check(self, data: Fields, but: Container[str] = ()) -> None:
         """Look for calls under the keys that a reader did not use: all `but` those named."""
         if rest := {key: value for key, value in data.items() if value and key not in but}:
-            self._leftovers += marked_within(rest, loosely=True)
+            for found in marked_within(rest, loosely=True):
+                # Formats often repeat a call in a second place.
+                what = f"{described(found)} looks like a tool call, and was not read"
+                self.miss(what, unless=[name_in(found)])
 
     def unknown_part(self, part: Fields) -> None:
         """A part of a reply that no reader knows. Most only mark a step or cite a source."""
@@ -127,14 +130,12 @@ class Transcript:
 
     @property
     def unread(self) -> list[str]:
-        # Formats often repeat a call in a second place.
-        read = self._names | {step.call.name for step in self.steps if step.call}
-        lost = (found for found in self._leftovers if _name_in(found) not in read)
-        notes = [
-            f"{described(found)} looks like a tool call, and was not read; {LIST_THE_CALLS}"
-            for found in lost
-        ]
-        return list(dict.fromkeys([*self._missed, *notes]))
+        return self.unread_beside({step.call.name for step in self.steps if step.call})
+
+    def unread_beside(self, names: set[str]) -> list[str]:
+        """What stays unread, given the names of the calls that were read elsewhere."""
+        read = self.tool_names | names
+        return list(dict.fromkeys(note for note, tools in self._missed if tools.isdisjoint(read)))
 
     def run(self, output: Any = None, *, sees_tools: bool = True) -> Run:
         return Run(
@@ -171,11 +172,6 @@ def _carries_output(call: ToolCall, result: Any) -> bool:
         return result == "Final result processed."
     # Named after the output's class.
     return call.name[0].isupper() and result.startswith("Returning structured response:")
-
-
-def _name_in(found: Any) -> str:
-    # LangChain's serialiser puts an object's fields under `kwargs`.
-    return call_of(found)[0] or call_of(fields(found).get("kwargs"))[0]
 
 
 def unnamed_calls(steps: Iterable[Step]) -> list[str]:
