@@ -10,8 +10,9 @@ from pytest_agentgate.common.pii_numbers import NumberKind, number_kind
 PiiKind = Literal["email", NumberKind]
 
 _WORTH_A_LOOK = re.compile(r"[@＠]|\d(?:\D{0,3}\d){6}")
-# Normalising would make these look like the dots and commas inside a number or an address.
-_CHINESE_STOP = re.compile("[。，、]")
+# Normalising would make Chinese stops look like the dots inside a number or an address, and the
+# letter of an escape would seem to be joined to what follows it.
+_SEPARATOR = re.compile(r"[。，、]|\\[nrt]")
 _EMAIL = re.compile(
     r"(?<![\w%+-])[A-Za-z0-9][\w.%+-]{0,63}@(?:[A-Za-z0-9-]{1,63}\.){1,8}(?P<top>[A-Za-z]{2,24}+)"
     # git@host:path is a repository.
@@ -39,7 +40,7 @@ def find_pii(text: str) -> list[Pii]:
     """From left to right."""
     if not _WORTH_A_LOOK.search(text):
         return []
-    form = normalize(Rewritten(text).sub(_CHINESE_STOP, lambda match: ";"))
+    form = normalize(Rewritten(text).sub(_SEPARATOR, lambda match: ";"))
     found: list[Pii] = []
     taken = 0
     spans = [*_emails(form.text), *_numbers(form.text)]
@@ -95,8 +96,7 @@ def pii_as_references(text: str, source: str) -> str | None:
     """
     if _REFERENCE.search(text):
         return None
-    # In JSON, the letter of an escape would seem to be joined to what follows it.
-    for found in reversed(find_pii(re.sub(r"\\[nrt]", "; ", text))):
+    for found in reversed(find_pii(text)):
         if (at := source.find(text[found.start : found.end])) < 0:
             return None
         reference = f"[personal data {at}-{at + found.end - found.start}]"

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from pytest_agentgate.common.jsonio import as_text
-from pytest_agentgate.common.secrets import redact
-from pytest_agentgate.common.text import clip, printable
+from pytest_agentgate.common.text import clip
 from pytest_agentgate.model.grades import PairResult, Quote, RubricResult
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Verdict
+from pytest_agentgate.report.sharing import shareable
 
 _WIDTH = 400
 
 
 def headline(case: CaseRecord) -> str:
     kind = f"{case.decision}{', hard' if case.hard else ''}"
-    return printable(f"{kind}: {_line(case.summary)}")
+    return shareable(case)(f"{kind}: {_line(case.summary)}")
 
 
 def explain(case: CaseRecord) -> str:
@@ -36,7 +36,7 @@ def explain(case: CaseRecord) -> str:
             lines.append(f"{', '.join(names)}: {verdict.decision}: {_line(verdict.summary)}")
             if not verdict.passed:
                 lines += [indent(text, "  ") for text in _verdict(verdict)]
-    return printable(redact("\n".join(lines)))
+    return shareable(case)("\n".join(lines))
 
 
 def _line(value: object) -> str:
@@ -58,7 +58,7 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
 
 
 def _rule(rule: RuleResult, run: Run | None) -> Iterator[str]:
-    yield f"rule {rule.name} [{rule.layer}] {'is broken' if rule.status == 'fail' else 'raised'}"
+    yield f"{'soft ' if rule.soft else ''}rule {rule.name} [{rule.layer}] {rule.wording}"
     if rule.expected is not None:
         yield f"  expected: {_line(rule.expected)}"
         yield f"  actual:   {_line(rule.actual)}"
@@ -88,7 +88,8 @@ def _rubric(rubric: RubricResult) -> Iterator[str]:
 def quote_place(quote: Quote) -> str:
     if quote.step is None:
         return "invented, not in the run"
-    return f"step {quote.step}" if quote.step else "input"
+    place = f"step {quote.step}" if quote.step else "input"
+    return f"{place}; no evidence: {quote.objection}" if quote.objection else place
 
 
 def _pair(pair: PairResult) -> Iterator[str]:
