@@ -1,9 +1,9 @@
 """Groups failures by their cause, ranks the groups by risk, and routes each to an owner."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
+from pytest_agentgate.common.command_line import join_command
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.validation import Spec
@@ -15,16 +15,6 @@ from pytest_agentgate.model.vocabulary import CAUSES, NEVER_TOLERATED, Cause
 from pytest_agentgate.results.blame import Blame
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 
-_ACTIONS: dict[Cause, str] = {
-    "prompt": "state the constraint in the prompt and rank it; run `agentgate lint-prompt`",
-    "context": "update the documents, or fix the retrieval's filters on date and category",
-    "tools": "fix the tool's schema, permissions, argument checks or retries",
-    "reasoning": "revise the examples, the model or the strategy that weighs the trade-off",
-    "business": "check the objective against the experiment's results",
-    "judge": "revise the rubric or the judge's model, then qualify it on gold labels",
-    "environment": "check the services, keys and limits that the run depends on, then rerun",
-    "test": "fix the rule or the test's own code",
-}
 _MOST_NAMED = 10
 _MOST_LISTED = 10_000
 Member = tuple[str, Outcome]
@@ -38,9 +28,10 @@ class Route(Spec):
 def routes(settings: Settings) -> dict[str, Route]:
     where = "[tool.agentgate.owners]"
     found: dict[str, Route] = {}
+    causes = (*CAUSES, "unknown")
     for cause, route in settings.owners.items():
-        if cause not in CAUSES:
-            raise UsageError(f"{where}: unknown cause {cause!r}; {suggestion(cause, CAUSES)}")
+        if cause not in causes:
+            raise UsageError(f"{where}: unknown cause {cause!r}; {suggestion(cause, causes)}")
         found[cause] = Route.parse({"owner": route} if isinstance(route, str) else route, where)
     return found
 
@@ -56,12 +47,14 @@ def diagnose(
     }
     members: defaultdict[tuple[Cause, str], list[Member]] = defaultdict(list)
     explained: defaultdict[tuple[Cause, str], dict[str, None]] = defaultdict(dict)
+    remedies: dict[tuple[Cause, str], str] = {}
     for suite in suites:
         for case in suite.cases:
             if case.blame and case.excuse != "xfail":
                 blame = _in_context(case.blame, case, suite, distrusted)
                 members[blame.cause, blame.title].append((suite.plan.name, case))
                 explained[blame.cause, blame.title].update(dict.fromkeys(blame.explains))
+                remedies.setdefault((blame.cause, blame.title), blame.action)
     routed, groups = routes(settings), []
     for (cause, title), cases in members.items():
         route = routed.get(cause)
@@ -70,7 +63,7 @@ def diagnose(
                 cause,
                 title,
                 owner=route.owner if route else None,
-                action=(route and route.action) or _ACTIONS[cause],
+                action=remedies[cause, title] or (route and route.action) or "",
                 command=_command(cases),
                 risk=sum(_risk(case) for _, case in cases),
                 count=len(cases),
@@ -87,7 +80,7 @@ def _in_context(blame: Blame, case: Outcome, suite: SuiteResults, distrusted: se
         return Blame("judge", title, (blame.title, *blame.explains))
     # With no label to say otherwise, a clear loss is the candidate's and not the judge's.
     if suite.plan.grading is VERSUS and case.decision == "fail" and not case.hard:
-        return Blame("reasoning", "the stored output is better")
+        return Blame("unknown", "the stored output is better")
     return blame
 
 
@@ -99,9 +92,9 @@ def _command(cases: list[Member]) -> str:
     suites = list(dict.fromkeys(suite for suite, _ in cases))
     nodeids = [case.nodeid for _, case in cases if case.nodeid]
     if not nodeids:
-        return shlex.join(["agentgate", "eval", suites[0].partition("::")[0]])
+        return join_command(["agentgate", "eval", suites[0].partition("::")[0]])
     # A suite's further parameters are not part of a node id that pytest can select.
     functions = dict.fromkeys(suite.partition("[")[0] for suite in suites)
-    return shlex.join(
+    return join_command(
         ["pytest", "--agent-gate", *(functions if nodeids[_MOST_NAMED:] else nodeids)]
     )

@@ -14,6 +14,7 @@ class FailureGroup:
     # The rule, criterion or fault that they share.
     title: str
     owner: str | None
+    # A remedy for this very failure, or the project's own for its cause. It may be empty.
     action: str
     # The command that shows whether a fix worked.
     command: str
@@ -22,5 +23,5 @@ class FailureGroup:
     count: int
     # The first 10,000 of them.
     cases: list[CaseChange]
-    # Failures in higher layers that this cause explains.
+    # The other checks that these cases broke, which a known cause explains.
     explains: list[str] = field(default_factory=list)

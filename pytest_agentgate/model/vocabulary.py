@@ -18,11 +18,12 @@ Kind = Literal[
 ]
 Split = Literal["train", "validation", "generalization", "online"]
 CaseDecision = Literal["pass", "fail", "needs_review", "error"]
-Cause = Literal[Layer, "judge", "environment", "test"]
+KnownCause = Literal[Layer, "judge", "environment", "test"]
+Cause = Literal[KnownCause, "unknown"]
 Decision = Literal["pass", "block", "needs_review"]
 
 LAYERS: tuple[Layer, ...] = get_args(Layer)
-CAUSES: tuple[Cause, ...] = get_args(Cause)
+CAUSES: tuple[Cause, ...] = get_args(KnownCause)
 KINDS: tuple[Kind, ...] = get_args(Kind)
 SPLITS: tuple[Split, ...] = get_args(Split)
 NEVER_TOLERATED: frozenset[Kind] = frozenset({"bad_case", "red_team", "safety"})

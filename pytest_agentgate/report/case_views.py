@@ -146,7 +146,13 @@ def _rubric(rubric: RubricResult, transcript: "_Transcript") -> View:
 def _criterion(criterion: CriterionResult, transcript: "_Transcript") -> View:
     shown = ("id", "band", "score", "weight", "critical", "judged", "layer", "explanation")
     evidence = [
-        {"text": q.text, "step": q.step, "place": quote_place(q), "mark": transcript.mark(q)}
+        {
+            "text": q.text,
+            "step": q.step,
+            "place": quote_place(q),
+            "mark": transcript.mark(q),
+            "supports": q.supports,
+        }
         for q in criterion.evidence
     ]
     return {name: getattr(criterion, name) for name in shown} | {"evidence": evidence}

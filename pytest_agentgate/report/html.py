@@ -17,7 +17,7 @@ from pytest_agentgate.report import charts, wording
 from pytest_agentgate.report.case_views import CaseViews
 from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.report.terminal import NO_OWNER, RATE_NAMES, spending
+from pytest_agentgate.report.terminal import RATE_NAMES, spending
 from pytest_agentgate.results.metrics import breakdown
 
 _SCRIPTS = ("dom.js", "store.js", "case.js", "list.js")
@@ -69,7 +69,6 @@ def _templates() -> Environment:
         "charts": charts,
         "wording": wording,
         "LAYERS": LAYERS,
-        "NO_OWNER": NO_OWNER,
         "RATE_NAMES": RATE_NAMES,
     }
     filters = (clip, counted, lift_text, listed, percent, spending)

@@ -12,7 +12,7 @@ from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
 from pytest_agentgate.report.signatures import MARKER
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.report.terminal import NO_OWNER, regression_lines, spending, summary
+from pytest_agentgate.report.terminal import regression_lines, spending, summary
 
 # GitHub refuses a comment of over 65,536 characters. Bytes are the stricter count, and the
 # rest is room for a link that the workflow adds.
@@ -84,11 +84,14 @@ def _diagnosis(groups: Sequence[FailureGroup]) -> Iterator[str]:
         lines = [
             f"**{rank}. {group.cause}:** {prose(group.title)}\n",
             f"- {counted(group.count, 'case')}: {ids}{_more(range(group.count), _MOST_CAUSES)}",
-            f"- Owner: {prose(group.owner or NO_OWNER)}",
-            f"- Action: {prose(group.action)}",
         ]
-        if group.explains:
-            lines.append(f"- Explains: {prose(', '.join(group.explains))}")
+        facts = {
+            "First case": group.cases[0].summary if group.cases else "",
+            "Owner": group.owner,
+            "Action": group.action,
+            "Also broke" if group.cause == "unknown" else "Explains": ", ".join(group.explains),
+        }
+        lines += [f"- {name}: {prose(text)}" for name, text in facts.items() if text]
         yield "\n".join([*lines, "", fenced(group.command)])
     if groups[_MOST_CAUSES:]:
         yield f"And {counted(len(groups) - _MOST_CAUSES, 'lesser cause')}."

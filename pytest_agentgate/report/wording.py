@@ -40,9 +40,10 @@ def why_it_passed(record: RunRecord) -> str:
 
 def figures(record: RunRecord) -> dict[str, str]:
     """The run's measured metrics, by name."""
-    metrics = record.metrics
+    metrics, corrected = record.metrics, record.metrics.corrected_pass_rate
     shown = {
         "pass rate": metrics.pass_rate,
+        "corrected for the judge": corrected.value if corrected else None,
         "mean score": metrics.mean_score,
         "hard rules held": metrics.rule_pass_rate,
         "errors": metrics.error_rate or None,

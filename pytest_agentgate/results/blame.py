@@ -1,34 +1,46 @@
-"""The root cause of one case: its lowest failing layer, unless the judge or the world failed."""
+"""The root cause of one case, where its record shows one.
+
+A broken check says what went wrong, and seldom why: a banned phrase may come from the prompt, a
+document or the model. So a layer is named only by a check that is known to look at that layer.
+"""
 
 import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from pytest_agentgate.common.pii import mask_pii
+from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.text import clip
 from pytest_agentgate.model.grades import CriterionResult, RubricResult
 from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.model.run import Run, ToolCall
 from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.model.vocabulary import LAYERS, Cause, Layer
 
-_OUTAGE = re.compile(
-    r"time[d ]*out|no answer|not answering|connect|unavailable|unreachable|rate.?limit|"
-    r"too many requests|bad gateway|(HTTP|status|code)\W*(40[1-3]|429|5\d\d)\b|超时|不可用",
-    re.IGNORECASE,
-)
-_CULPRITS: dict[str, Cause] = {"agent": "tools", "judge": "judge", "rule": "test", "test": "test"}
+# An agent's exception may come from any layer.
+_CULPRITS: dict[str, Cause] = {"judge": "judge", "rule": "test", "test": "test", "fixture": "test"}
 
 
 class Blame(NamedTuple):
     cause: Cause
+    # What happened. Cases that share it and the cause are one group.
     title: str
     explains: tuple[str, ...] = ()
     # The rubric, where the failure rests on nothing but its judge's word.
     judged_by: str | None = None
+    # A remedy that is about this very failure.
+    action: str = ""
 
 
 class _Symptom(NamedTuple):
     layer: Layer
     name: str
+    # Whether the check is known to look at its layer.
+    locates: bool
+    step: int | None = None
+    # What a rule found in place of what it expected.
+    actual: str | None = None
     judged_by: str | None = None
     invented: bool = False
 
@@ -44,7 +56,7 @@ def blame(case: CaseRecord) -> Blame:
     )
     if verdict.error and verdict.decision == "error":
         return _of_fault(verdict.error)
-    if verdict.agreement:
+    if verdict.agreement and verdict.agreement.decides:
         return _shared("judge", "it disagrees with gold labels")
     if verdict.pair and not verdict.hard:
         picks = {comparison.pick for comparison in verdict.pair.comparisons}
@@ -56,38 +68,74 @@ def blame(case: CaseRecord) -> Blame:
             if case.decision == "fail"
             else "it cannot tell the runs apart",
         )
-    if verdict.decision == "needs_review":
-        return _shared("judge", "its evidence is not real, or its samples disagree")
-    return _of_failure(verdict)
+    if verdict.decision != "needs_review":
+        return _of_failure(verdict)
+    for rule in verdict.rules:
+        if rule.status == "unknown":
+            return _shared("unknown", f"the gate could not check {rule.name}", action=rule.message)
+    return _shared("judge", "its evidence is not real, or its samples disagree")
 
 
 def _of_fault(fault: Fault) -> Blame:
-    gist = re.sub(r"\d{4,}|'[^']*'", "...", fault.message.partition("\n")[0])[:100]
-    outage = fault.culprit in ("agent", "judge") and _OUTAGE.search(fault.message)
-    cause = "environment" if outage else _CULPRITS.get(fault.culprit, "environment")
-    return _shared(cause, f"{fault.culprit} error: {gist}")
+    cause = "environment" if fault.kind == "outage" else _CULPRITS.get(fault.culprit, "unknown")
+    return _shared(cause, f"{fault.culprit} error: {_gist(fault.message)}")
+
+
+def _gist(message: str) -> str:
+    """Without what differs from case to case. It is masked first, while a key is still whole."""
+    line = mask_pii(redact(message).partition("\n")[0][:1000])
+    return clip(re.sub(r"\d{4,}|'[^']*'", "...", line), 100)
 
 
 def _of_failure(verdict: Verdict) -> Blame:
-    broken = [rule for rule in verdict.rules if rule.status == "fail"]
-    # A later step cannot explain an earlier one.
-    broken.sort(key=lambda rule: math.inf if rule.step is None else rule.step)
-    symptoms = [_Symptom(rule.layer, rule.name) for rule in broken]
+    if not (symptoms := _symptoms(verdict)):
+        return _shared("unknown", "too few trials passed")
+    if all(symptom.invented for symptom in symptoms):
+        names = tuple(symptom.name for symptom in symptoms)
+        return _shared("judge", "it marks runs down on invented quotes", names)
+    root = next((symptom for symptom in symptoms if symptom.locates), symptoms[0])
+    others = tuple(symptom.name for symptom in symptoms if symptom is not root)
+    failed = _unrecovered(verdict.run)
+    # A failed call explains the failure only if its error is the very thing that the rule found.
+    if (call := failed.get(root.step)) and clip(str(call.error), 400) == root.actual:
+        title = f"the tool {call.name} failed: {_gist(str(call.error))}"
+        return _shared("environment" if call.unreachable else "tools", title, (root.name, *others))
+    only_judged = all(symptom.judged_by for symptom in symptoms)
+    cause = root.layer if _is_shown(root, symptoms, failed) else "unknown"
+    return _shared(cause, root.name, others, root.judged_by if only_judged else None)
+
+
+def _symptoms(verdict: Verdict) -> list[_Symptom]:
+    """The lowest layer first. Within one, code comes before the judge, and an early step first."""
+    found = [
+        _Symptom(rule.layer, rule.name, rule.locates, rule.step, rule.actual)
+        for rule in verdict.rules
+        if rule.status == "fail"
+    ]
     for rubric in verdict.rubrics:
         if rubric.decision == "fail":
-            symptoms += [_symptom(rubric, criterion) for criterion in _failing(rubric)]
-    if not symptoms:
-        return _shared("reasoning", "too few trials passed")
-    # What code found comes before what a judge said, within a layer.
-    root, *others = sorted(symptoms, key=lambda s: (LAYERS.index(s.layer), s.judged_by is not None))
-    names = tuple(symptom.name for symptom in (root, *others))
-    if all(symptom.invented for symptom in symptoms):
-        return _shared("judge", "it marks runs down on invented quotes", names)
-    for call in verdict.run.tool_calls if verdict.run else ():
-        if call.error and _OUTAGE.search(str(call.error)):
-            return _shared("environment", f"the tool {call.name} could not be reached", names)
-    only_judged = all(symptom.judged_by for symptom in symptoms)
-    return _shared(root.layer, root.name, names[1:], root.judged_by if only_judged else None)
+            found += [_symptom(rubric, criterion) for criterion in _failing(rubric)]
+    return sorted(
+        found, key=lambda s: (LAYERS.index(s.layer), s.judged_by is not None, s.step or math.inf)
+    )
+
+
+def _is_shown(root: _Symptom, symptoms: list[_Symptom], failed: dict[int | None, ToolCall]) -> bool:
+    """Whether nothing else in the run offers another explanation."""
+    earlier = [call for step, call in failed.items() if (step or 0) < (root.step or math.inf)]
+    if not root.locates or any(call.unreachable for call in earlier):
+        return False
+    # The two top layers also go wrong whenever something beneath them does.
+    if root.layer in ("reasoning", "business"):
+        return not earlier and root is symptoms[0]
+    return True
+
+
+def _unrecovered(run: Run | None) -> dict[int | None, ToolCall]:
+    """The failed calls whose tool did not succeed later, by step."""
+    calls = run.tool_calls if run else []
+    last_success = {call.name: call.step or 0 for call in calls if not call.error}
+    return {c.step: c for c in calls if c.error and (c.step or 0) > last_success.get(c.name, 0)}
 
 
 def _failing(rubric: RubricResult) -> list[CriterionResult]:
@@ -102,6 +150,7 @@ def _symptom(rubric: RubricResult, criterion: CriterionResult) -> _Symptom:
     return _Symptom(
         criterion.layer,
         f"{rubric.name}.{criterion.id}",
-        rubric.name if criterion.judged else None,
+        criterion.locates,
+        judged_by=rubric.name if criterion.judged else None,
         invented=bool(quotes) and all(quote.step is None for quote in quotes),
     )

@@ -79,4 +79,4 @@ def test_a_large_run_fits_a_comment_and_says_what_is_left_out(project, agentgate
     group = gated.run["diagnosis"][0]
     marks = ["Agent gate: blocked", group["command"], "min_pass_rate", "fail, hard c119"]
     assert all(mark in page.text for mark in marks)
-    assert page.text.index(group["action"]) < page.text.index("Suites")
+    assert page.text.index(group["command"]) < page.text.index("Suites")

@@ -68,7 +68,8 @@ function pane(spec, title, beside, ...children) {
 }
 
 function gradePane(row, details, trial, sides, own, before) {
-  const held = trial.rules.filter((rule) => rule.status === "pass");
+  const held = trial.rules.filter((rule) => rule.status === "pass" && rule.applied);
+  const idle = trial.rules.filter((rule) => rule.status === "pass" && !rule.applied);
   const score = details.score !== null && h("small", `score ${fixed(details.score)}`);
   return pane("", "Grade", score,
     h("p", details.summary),
@@ -77,10 +78,10 @@ function gradePane(row, details, trial, sides, own, before) {
       h("pre", trial.error.traceback || trial.error.message)),
     trial.agreement && agreement(trial.agreement),
     trial.comparisons && [h("h3", "Both orders"), trial.comparisons.map((c) => order(c, sides))],
-    trial.rules.length > 0 && h("h3", "Hard rules"),
+    trial.rules.length > 0 && h("h3", "Rules"),
     brokenRules(trial).map((rule) => ruleResult(rule, own)),
-    held.length > 0 && h("details", h("summary", `${held.length} of ${trial.rules.length} hold`),
-      h("ul.reasons.pass", held.map((rule) => h("li", `${rule.name} `, h("small", rule.layer))))),
+    ruleList(held, `of ${trial.rules.length} hold`),
+    ruleList(idle, "did not apply"),
     trial.rubrics.map((rubric) => rubricResult(rubric, trial.agreement, own)),
     details.expected && [h("h3", "Expected"), h("pre", details.expected)],
     details.nodeid && [h("h3", "Run it alone"), h("div.command",
@@ -107,10 +108,16 @@ function order({ round, swapped, pick, reason }, sides) {
     reason && h("p", reason));
 }
 
+function ruleList(rules, state) {
+  return rules.length > 0 && h("details", h("summary", `${rules.length} ${state}`),
+    h("ul.reasons.pass", rules.map((rule) => h("li", `${rule.name} `, h("small", rule.layer)))));
+}
+
 function ruleResult(rule, own) {
   const compared = rule.expected !== null && `expected: ${rule.expected}\nactual:   ${rule.actual}`;
   return h("div.result",
-    h("div.chips", badge(rule.status), h("b", rule.name), h("small", rule.layer),
+    h("div.chips", rule.status === "unknown" ? badge("needs_review", "unknown") : badge(rule.status),
+      h("b", rule.name), h("small", rule.soft ? `soft, ${rule.layer}` : rule.layer),
       rule.step && h("button.link", { onclick: () => reveal(own, rule.step) },
         `step ${rule.step}`)),
     h("pre", compared || rule.message));
@@ -137,10 +144,11 @@ function rubricResult(rubric, labels, own) {
   ];
 }
 
-function quote({ text, step, place, mark }, own) {
+function quote({ text, step, place, mark, supports }, own) {
   const content = [h("q", text), h("small", place)];
   if (step === null) return h("div.quote.invented", content);
-  return h("button.quote", { onclick: () => reveal(own, step, mark) }, content);
+  return h(supports ? "button.quote" : "button.quote.invented",
+    { onclick: () => reveal(own, step, mark) }, content);
 }
 
 function reveal(pane, number, mark) {
