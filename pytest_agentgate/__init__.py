@@ -34,6 +34,7 @@ _HOMES = {
     "retrieved": "trial.tools",
     "rubric": "marks",
     "rule": "rules.base",
+    "soft_gate": "marks",
     "tool": "trial.tools",
 }
 _MODULES = ("marks", "rules")
@@ -76,6 +77,7 @@ if TYPE_CHECKING:
     from pytest_agentgate.marks import hard_gate as hard_gate
     from pytest_agentgate.marks import pairwise as pairwise
     from pytest_agentgate.marks import rubric as rubric
+    from pytest_agentgate.marks import soft_gate as soft_gate
     from pytest_agentgate.model.case import Case as Case
     from pytest_agentgate.model.question import Question as Question
     from pytest_agentgate.model.record import CaseRecord as CaseRecord

@@ -7,6 +7,8 @@ import pytest
 from fake_judge import FakeJudge
 from project import Project
 
+from pytest_agentgate.common import secrets
+
 # Loaded now, so that pytester's runs share them and do not each import a copy.
 importlib.import_module("pytest_agentgate.plugin.activation")
 
@@ -28,6 +30,8 @@ def _no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("AGENTGATE_", "OPENAI_", "GITHUB_", "PYTEST_XDIST_")) or name == "CI":
             monkeypatch.delenv(name)
+    # Runs in this process share the secrets that are known, and saying one fails a case.
+    secrets.forget()
 
 
 @pytest.fixture

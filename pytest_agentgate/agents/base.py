@@ -14,7 +14,6 @@ from pytest_agentgate.agents.held_open import held_open
 from pytest_agentgate.agents.script import Script, read_script
 from pytest_agentgate.agents.simulated_user import next_message
 from pytest_agentgate.agents.streams import whole
-from pytest_agentgate.common.clock import monotonic
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.model.case import Case
@@ -123,9 +122,9 @@ async def _ask(
     given = turn.messages if history and turn.in_conversation else turn.input
     # An agent that appends to a message list must not change the next trial's input.
     own = copy.deepcopy(given) if isinstance(given, list | dict) else given
-    started = monotonic()
+    started = trial.user_code.clock()
     answer = await whole(await call(own), trial.user_code)
-    return Reply(answer, monotonic() - started, recorder.take())
+    return Reply(answer, trial.user_code.clock() - started, recorder.take())
 
 
 def per_case(open: Callable[[Case], Any], *, history: bool = False) -> Agent:

@@ -8,6 +8,8 @@ from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanag
 from typing import Any
 
 from pytest_agentgate.common.errors import CallError
+from pytest_agentgate.trial.current import current_trial
+from pytest_agentgate.trial.raised import Raised
 from pytest_agentgate.trial.user_code import UserCode
 
 _END: Any = object()
@@ -46,7 +48,7 @@ async def held_open(
 ) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
     """The set-up, each call and the clean-up get a deadline each."""
     line, deadline = _Line(), user_code.deadline()
-    serving = asyncio.create_task(user_code.call(_serve, open, line, deadline=deadline))
+    serving = asyncio.create_task(user_code.call(_serve, open, line, user_code, deadline=deadline))
 
     async def answered() -> Any:
         answer = asyncio.wrap_future(line.answer)
@@ -76,7 +78,13 @@ async def held_open(
             raise
         deadline.restart()
         line.hang_up()
-        await serving
+        try:
+            await serving
+        except Raised as raised:
+            # An assert after the `yield` checks what the agent left behind.
+            if not (raised.is_failure and (trial := current_trial())):
+                raise
+            trial.cleanup_failure = raised.original
     finally:
         line.hang_up()
         if not serving.cancel() and not serving.cancelled():
@@ -84,14 +92,14 @@ async def held_open(
             serving.exception()
 
 
-def _serve(open: Callable[[], Any], line: _Line) -> Any:
+def _serve(open: Callable[[], Any], line: _Line, user_code: UserCode) -> Any:
     """A sync set-up, calls and clean-up share one thread, as a database connection needs."""
     manager = open()
     if isinstance(manager, AbstractAsyncContextManager):
         return _serve_async(manager, line)
     with ExitStack() as stack:
         function, answer = stack.enter_context(manager), None
-        while (input := line.reply(answer).result()) is not _END:
+        while (input := user_code.block_on(line.reply(answer))) is not _END:
             if inspect.isawaitable(answer := function(input)):
                 return _serve_async(_entered(stack.pop_all(), function), line, answer)
     return None

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from pytest_agentgate.cli.main import INTERRUPTED
 from pytest_agentgate.cli.online_flags import OF_DATASETS, TASK_SETTINGS, add_task, task_from
 from pytest_agentgate.cli.output import show_run
 from pytest_agentgate.cli.setting_flags import add_settings, refuse, set_aside
@@ -36,4 +37,5 @@ def run(args: argparse.Namespace) -> int:
             because=because,
         )
     evaluation = Evaluation(task, progress=args.progress, typed=args.typed)
-    return show_run(args, *evaluation.run(), task.settings)
+    status = show_run(args, *evaluation.run(), task.settings)
+    return INTERRUPTED if evaluation.was_interrupted else status

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -15,20 +16,26 @@ T = TypeVar("T")
 LONGEST_WAIT = 0.5
 
 
+def prepared_call(function: Callable[[], T]) -> tuple[Future[T], Callable[[], None]]:
+    """A future, and the work that settles it, which runs in the present context on any thread."""
+    future: Future[T] = Future()
+    context = contextvars.copy_context()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(context.run(function))
+            except BaseException as error:
+                future.set_exception(error)
+
+    return future, work
+
+
 class DaemonExecutor(ThreadPoolExecutor):
     """A daemon thread per job: there is no cap at 32, and a hung job lets the process exit."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
-        context = contextvars.copy_context()
-
-        def work() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(context.run(fn, *args, **kwargs))
-                except BaseException as error:
-                    future.set_exception(error)
-
+        future, work = prepared_call(functools.partial(fn, *args, **kwargs))
         threading.Thread(target=work, name="agentgate-call", daemon=True).start()
         return future
 
@@ -48,17 +55,29 @@ class BackgroundLoop:
     def __init__(self, name: str) -> None:
         self._name = name
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: threading.Thread | None = None
 
     @property
     def is_running(self) -> bool:
-        return self._loop is not None
+        return self._thread is not None
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        if self._loop is None:
-            self._loop = new_loop()
-            self._loop.set_default_executor(DaemonExecutor())
-            threading.Thread(target=_serve, args=[self._loop], name=self._name, daemon=True).start()
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        loop = self._made()
+        if self._thread is None:
+            self._thread = threading.Thread(target=loop.run_forever, name=self._name, daemon=True)
+            self._thread.start()
+        return asyncio.run_coroutine_threadsafe(work, loop)
+
+    def lend(self) -> asyncio.AbstractEventLoop:
+        """Stop the thread, so that the caller can run the same loop until the next `submit`."""
+        if self._thread and self._loop:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join(LONGEST_WAIT)
+            if self._thread.is_alive():
+                # Something blocks it, perhaps for ever, so it is left behind.
+                self._loop = None
+            self._thread = None
+        return self._made()
 
     def cancel_all(self, patience: float) -> None:
         """Cancel every task, and wait up to `patience` seconds for their clean-up."""
@@ -67,13 +86,14 @@ class BackgroundLoop:
 
     def close(self) -> None:
         if self._loop is not None:
-            self._loop.call_soon_threadsafe(self._loop.stop)
+            self.lend().close()
             self._loop = None
 
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    with contextlib.closing(loop):
-        loop.run_forever()
+    def _made(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            self._loop = new_loop()
+            self._loop.set_default_executor(DaemonExecutor())
+        return self._loop
 
 
 async def _cancel_others(patience: float) -> None:

@@ -50,7 +50,6 @@ GROUPS = {
         "regrade": ("FILE", "grade a recording's runs afresh; only the judge is called"),
         "no_cache": (SWITCH, "do not read or write the judge cache"),
         "cache_dir": ("DIR", "folder of the judge cache (default: .agentgate/cache)"),
-        "cache_agent": (SWITCH, "cache the agent's runs too, under its stated version"),
         "max_calls": ("N", "stop before the judge is called more often than this"),
         "max_tokens": ("N", "stop before more tokens than this are used"),
         "max_cost": ("MONEY", "stop before the judge costs more than this"),

@@ -69,6 +69,8 @@ class Settings(Spec):
     agent_concurrency: Count | None = None
     judge_concurrency: Count | None = None
     agent_timeout: Positive = 300
+    # A tool result in which one of these is found is a failure.
+    tool_failures: OneOrMany[re.Pattern[str]] = Field(default_factory=list)
     # Per-test fixtures that change nothing an agent could see, and so let cases overlap.
     inert_fixtures: Words = Field(default_factory=list)
 
@@ -107,7 +109,6 @@ class Settings(Spec):
     no_cache: bool = False
     cache_dir: Path = WORK_FOLDER / "cache"
     cache_max_mb: Positive = 200
-    cache_agent: bool = False
     record: Path | None = None
     replay: Path | None = None
     regrade: Path | None = None
@@ -165,12 +166,11 @@ class Settings(Spec):
             "early_stop": "baseline",
             "pool_baseline": "save_baseline",
             "offline": "reuse",
-            "cache_agent": "agent_version",
         }
         for setting, needed in needs.items():
             if getattr(self, setting) and not getattr(self, needed):
                 raise ValueError(f"`{setting}` needs `{needed}`; set that too")
-        for one, other in [("replay", "regrade"), ("record", "resume"), ("early_stop", "shard")]:
+        for one, other in [("replay", "regrade"), ("early_stop", "shard")]:
             if getattr(self, one) and getattr(self, other):
                 raise ValueError(f"`{one}` and `{other}` exclude each other; drop one")
         if self.offline and self.stage == "release":

@@ -33,5 +33,5 @@ def _questions(suite: Suite, case: Case) -> Iterator[tuple[int, int, int]]:
         turns = max(0, script.user.max_turns - len(script.turns))
         yield turns, _ANSWER_TOKENS * (2 + turns // 2), _REPLY_TOKENS_PER_CRITERION
     unknown = _ANSWER_TOKENS if suite.needs_agent else 0
-    for calls, sent, grades in suite.grader.expected_calls(case):
+    for calls, sent, grades in suite.grader.for_case(case).expected_calls(case):
         yield calls, sent + unknown, _REPLY_TOKENS_PER_CRITERION * grades

@@ -8,6 +8,7 @@ from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.question import ConnectedJudge
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.suite.suite import Suite
+from pytest_agentgate.trial.own_thread import Place
 from pytest_agentgate.trial.trial import Trial
 
 
@@ -17,12 +18,17 @@ class Job:
     case: Case
     agent: Agent | None = None
     judge: ConnectedJudge | None = None
-    # One trial at a time, for an agent that a function-scoped fixture holds.
-    serial: bool = False
+    # The numbers of the fresh trials that confirmation asks for; None for the suite's own.
+    numbers: range | None = None
+    place: Place = field(default_factory=Place)
+    # Whether its trials run one at a time, with no other case beside them.
+    alone: bool = False
     # Whether its log records are held back for its own report.
     holds_logs: bool = False
     # Those that have been started.
     trials: list[Trial] = field(default_factory=list)
+    # Whether a result that holds its cost has been handed on.
+    is_accounted: bool = False
 
     @property
     def usage(self) -> Usage:

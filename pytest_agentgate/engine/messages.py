@@ -4,12 +4,14 @@ Under xdist they travel as JSON, so that a worker needs no shared disk.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.store.recording import Recording
 from pytest_agentgate.suite.scope import Scope
+
+Stage = Literal["final", "unfinished", "fresh"]
 
 
 @dataclass(slots=True)
@@ -25,9 +27,15 @@ class Assignment:
     held: dict[str, dict[str, str]] = field(default_factory=dict)
     recording: Recording | None = None
     scope: Scope | None = None
+    # A digest of the state of the code.
+    code: str | None = None
     # Of a run that is being resumed: its plan, and the results that stand.
     earlier: RunPlan | None = None
     kept: list[CaseRecord] = field(default_factory=list)
+    # Those that were graded, and whose tests' bodies never ran.
+    unfinished: list[CaseRecord] = field(default_factory=list)
+    # Whether cases may be asked for again once all have run.
+    confirms: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +57,6 @@ class CaseResult:
     recording: dict[str, Any] = field(default_factory=dict)
     # Why the whole run must stop.
     stop: str | None = None
+    # "unfinished": the trials are graded, and the test's body has yet to run.
+    # "fresh": it holds the trials that a `FreshTrials` asked for.
+    stage: Stage = "final"

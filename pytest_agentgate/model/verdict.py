@@ -30,7 +30,7 @@ class Fault:
     kind: Literal["outage", "no_answer", "other"] = "other"
 
     @classmethod
-    def of(cls, culprit: Culprit, error: Exception) -> "Fault":
+    def of(cls, culprit: Culprit, error: BaseException) -> "Fault":
         return cls(culprit, str(error), kind="outage" if is_outage(error) else "other")
 
 

@@ -1,5 +1,6 @@
 """Registers the parts of the gate that this process needs."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 
 import pytest
@@ -11,6 +12,7 @@ from pytest_agentgate.common.settings import Settings, load_settings
 from pytest_agentgate.common.text import tolerate_console
 from pytest_agentgate.engine.messages import Assignment
 from pytest_agentgate.engine.session import Session
+from pytest_agentgate.model.record import RunEvents
 from pytest_agentgate.plugin import compat, fixtures
 from pytest_agentgate.plugin.collected import KEY
 from pytest_agentgate.plugin.collection import Collection
@@ -50,7 +52,7 @@ def _activate(config: pytest.Config) -> None:
 
         assignment = received(Assignment, sent)
         settings = load_settings(config.rootpath, flags | assignment.settings)
-        _register(config, Worker(_runner(config, _session(config, settings, assignment))))
+        _register(config, Worker(config, _runner(config, _session(config, settings, assignment))))
         return
     settings = load_settings(config.rootpath, flags)
     if config.getoption("gate_dry_run"):
@@ -109,11 +111,24 @@ class HookFeeder:
             raise pytest.UsageError(str(error)) from None
 
 
-@dataclass(eq=False)
 class OneProcess:
-    runner: Runner
-    decider: Decider
+    def __init__(self, runner: Runner, decider: Decider) -> None:
+        self._runner, self._decider = runner, decider
+        runner.deliver = decider.take
+        decider.runners_events = self._ended
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """`--lf` reorders late, so only now is the order final."""
-        self.decider.begin(self.runner.plan(session.items))
+        self._decider.begin(self._runner.plan(session.items))
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        with self._runner.able_to_ask_again(session):
+            result = yield
+            while requests := self._decider.session.next_trials():
+                self._runner.run_again(requests)
+        return result
+
+    def _ended(self) -> RunEvents:
+        self._runner.lookahead.hand_on_ended()
+        return self._runner.events

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pytest_agentgate.model.plan import SuitePlan
 
-# The name of the entry in xdist's `workerinput` and `workeroutput`, and on a test report.
+# The name of the gate's entry in what xdist gives a worker.
 KEY = "agentgate"
 
 

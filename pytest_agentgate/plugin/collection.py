@@ -18,7 +18,8 @@ from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import printable
 from pytest_agentgate.engine.session import Session
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.plugin.markers import gate_marks, is_test
+from pytest_agentgate.plugin.body import Body
+from pytest_agentgate.plugin.markers import gate_marks, is_test, misspelt_marker
 from pytest_agentgate.plugin.suite_spec import suite_spec
 from pytest_agentgate.suite.spec import SuiteSpec
 from pytest_agentgate.suite.suite import Suite
@@ -38,6 +39,11 @@ class GatedCase:
     case: Case
     # The name of the agent's fixture, or the agent itself.
     agent: str | Agent | None
+    body: Body
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.suite.name, self.case.id
 
 
 GATED = pytest.StashKey[GatedCase]()
@@ -63,13 +69,18 @@ class Collection:
     ) -> Generator[None, Any, Any]:
         if not is_test(collector, name, obj):
             return (yield)
+        if problem := misspelt_marker(collector, obj):
+            raise Misuse(f"{collector.nodeid}::{name}", UsageError(problem))
         spec = getattr(obj, SPEC, None)
         if not (spec or (marks := gate_marks(collector, obj))):
             return (yield)
         try:
             spec = spec or suite_spec(marks)
-            suite = self._suite(spec, collector, name, obj)
+            body = Body.of(obj, name)
+            suite = self._suite(spec, collector, name, obj, body)
             agent = self._agent(spec, suite, collector)
+            if suite.needs_agent:
+                body.check_covers_agent()
         except UsageError as error:
             raise Misuse(f"{collector.nodeid}::{name}", error) from None
         needed = [agent] if isinstance(agent, str) else []
@@ -81,7 +92,9 @@ class Collection:
                 made = yield
         finally:
             self._generating = None
-        self._assign(made if isinstance(made, list) else [made], suite, agent)
+        self._assign(
+            made if isinstance(made, list) else [made], GatedCase(suite, Case(name), agent, body)
+        )
         return made
 
     @pytest.hookimpl(trylast=True)
@@ -130,12 +143,14 @@ class Collection:
         if gated := self._by_item.get(item.nodeid):
             item.stash[GATED] = gated
             item.extra_keyword_matches.update(gated.case.tags)
-        elif (mark := item.get_closest_marker("dataset")) and mark.args:
+        elif _is_unittest(item) and item.parent and gate_marks(item.parent, item.obj):  # type: ignore[attr-defined]
             raise pytest.UsageError(
                 f"{item.nodeid} cannot be gated; use a plain test function, not unittest.TestCase"
             )
 
-    def _suite(self, spec: SuiteSpec, collector: pytest.Collector, name: str, obj: Any) -> Suite:
+    def _suite(
+        self, spec: SuiteSpec, collector: pytest.Collector, name: str, obj: Any, body: Body
+    ) -> Suite:
         asked = set(inspect.signature(obj).parameters)
         base = collector.path.parent
         suite = self._session.suite(f"{collector.nodeid}::{name}", spec, base)
@@ -149,10 +164,8 @@ class Collection:
             )
         if not (spec.dataset or suite.by_hand):
             raise UsageError("nothing to grade; add a `dataset` marker, or call `evaluate(output)`")
-        if not (suite.checks_anything or asked - {"self", "case"}):
-            raise UsageError(
-                "nothing checks the agent; add `hard_gate` or `rubric`, or assert on `run`"
-            )
+        if not (suite.checks_anything or (asked - {"self", "case"} and not body.is_empty)):
+            raise UsageError(suite.nothing_checks)
         return suite
 
     def _agent(
@@ -165,11 +178,9 @@ class Collection:
             return named
         return build_agent(named, collector.path.parent)
 
-    def _assign(
-        self, items: list[pytest.Function], suite: Suite, agent: str | Agent | None
-    ) -> None:
+    def _assign(self, items: list[pytest.Function], shared: GatedCase) -> None:
         """Each further parameter of a test, such as a model, makes a suite of its own."""
-        variants: dict[str, Suite] = {}
+        suite, variants = shared.suite, dict[str, Suite]()
         from_dataset = bool(suite.cases)
         for item in items:
             callspec = getattr(item, "callspec", None)
@@ -186,7 +197,12 @@ class Collection:
                 case = Case(name, row=callspec.params if callspec else {}, content=digest(name))
                 suite.cases.append(case)
             self.suites[own.name] = own
-            self._by_item[item.nodeid] = GatedCase(own, case, agent)
+            self._by_item[item.nodeid] = replace(shared, suite=own, case=case)
+
+
+def _is_unittest(item: pytest.Item) -> bool:
+    unittest, owner = sys.modules.get("unittest"), getattr(item, "cls", None)
+    return bool(unittest and owner and issubclass(owner, unittest.TestCase))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import inspect
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,9 +83,36 @@ def live_fixture(fixture: pytest.FixtureDef[Any]) -> LiveFixture | None:
     return LiveFixture(cached[0], cached[1]) if cached and cached[2] is None else None
 
 
-def wraps_setup_function(fixture: pytest.FixtureDef[Any]) -> bool:
-    """Whether pytest made it for the project's `setup_function`, `setup_method` or the like."""
-    return fixture.argname.startswith("_xunit_")
+def fixtures_named(collector: pytest.Collector, name: str) -> list[pytest.FixtureDef[Any]]:
+    """The fixtures of this name that the collector's tests can see."""
+    return list(collector.session._fixturemanager.getfixturedefs(name, collector) or ())
+
+
+def run_unreported(item: pytest.Item, keep: pytest.Item | pytest.Collector | None) -> None:
+    """Set up, call and tear down `item` with no report. Fixtures that `keep` can see stay."""
+    from _pytest.runner import runtestprotocol
+
+    runtestprotocol(item, log=False, nextitem=keep)  # type: ignore[arg-type]
+    item._initrequest()  # type: ignore[attr-defined]
+
+
+@contextmanager
+def session_fixtures_kept(session: pytest.Session) -> Iterator[None]:
+    """Tear the session's fixtures down when this ends, and not after the last item."""
+    state: Any = session._setupstate
+    tear_down = state.teardown_exact
+    state.teardown_exact = lambda nextitem: tear_down(nextitem or session)
+    try:
+        yield
+    finally:
+        del state.teardown_exact
+    tear_down(None)
+
+
+def remember_as_failed(config: pytest.Config, nodeids: Iterable[str]) -> None:
+    """Have `--last-failed` run these items."""
+    if plugin := config.pluginmanager.get_plugin("lfplugin"):
+        plugin.lastfailed.update(dict.fromkeys(nodeids, True))
 
 
 def supply_arguments(item: pytest.Function, **values: Any) -> None:
@@ -163,6 +191,29 @@ def worker_input(config_or_node: Any) -> dict[str, Any]:
 
 def worker_output(config_or_node: Any) -> dict[str, Any]:
     return getattr(config_or_node, "workeroutput", {})
+
+
+def open_channel(node: Any, receive: Callable[[Any], None]) -> Any:
+    """A line to an xdist worker, to be put in its input. `receive` runs on another thread."""
+    channel = node.gateway.newchannel()
+    channel.setcallback(receive)
+    return channel
+
+
+def call_from_xdists_loop(
+    config: pytest.Config, function: Callable[[], None]
+) -> Callable[[], None]:
+    """Returns a function, for any thread, that has the controller's thread call `function`."""
+    distributor: Any = config.pluginmanager.get_plugin("dsession")
+    distributor.worker_agentgate = function
+    return lambda: distributor.queue.put(("agentgate", {}))
+
+
+def is_stopping(session: pytest.Session) -> bool:
+    distributor = session.config.pluginmanager.get_plugin("dsession")
+    return bool(
+        session.shouldfail or session.shouldstop or (distributor and distributor.shouldstop)
+    )
 
 
 def lane_scheduler(config: pytest.Config, log: Any, lanes: dict[Any, int], batch: int) -> Any:

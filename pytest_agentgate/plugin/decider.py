@@ -1,12 +1,15 @@
 """Collects the results of all items, decides, and reports each check as a test result."""
 
-from collections.abc import Callable, Generator
+import os
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.common.text import counted, listed, printable
 from pytest_agentgate.engine.messages import CaseResult
 from pytest_agentgate.engine.session import Session
@@ -14,7 +17,7 @@ from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.record import CaseRecord, Check, RunEvents, RunRecord
 from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.plugin import compat
-from pytest_agentgate.plugin.collected import KEY, Collected
+from pytest_agentgate.plugin.collected import Collected
 from pytest_agentgate.plugin.collection import MISUSED
 from pytest_agentgate.plugin.runner import STOPPED
 from pytest_agentgate.suite.sources import declares_suites
@@ -28,8 +31,8 @@ class Decider:
         self.record: RunRecord | None = None
         # Why there is no record.
         self.problem: str | None = None
-        # Says what became of xdist's workers, once they have ended.
-        self.workers_events: Callable[[], RunEvents] = RunEvents
+        # Takes the last results from the processes that run items, and says what befell them.
+        self.runners_events: Callable[[], RunEvents] = RunEvents
         self._config = config
         self._pytest_session: pytest.Session | None = None
         self._cases: dict[str, tuple[str, str]] | None = None
@@ -51,25 +54,27 @@ class Decider:
 
     def take(self, result: CaseResult, line: str | None = None) -> None:
         """`line` is the case as JSON, where it arrived as that."""
-        self.log.take(result, line)
+        if self._finished:
+            return
+        self.session.take(result, line)
         if self.log.events.stopped and self._pytest_session:
             compat.stop_session(self._pytest_session, STOPPED)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._pytest_session = session
+        if not self._config.getoption("lf", False):
+            self.log.events.searched = _searched(self._config)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._uncollected[report.nodeid] = None
             self._misused |= hasattr(report, MISUSED)
         elif report.skipped and declares_suites(self._config.rootpath / report.fspath):
-            self.log.events.partial_reasons.append(f"{report.nodeid} was skipped")
+            self.log.events.skipped_files.append(report.nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._finished:
             return
-        if result := vars(report).pop(KEY, None):
-            self.take(result)
         if report.failed:
             self._failed[report.nodeid] = None
             # A worker that died sends no result, and xdist reports its item in no phase.
@@ -106,16 +111,28 @@ class Decider:
     def _finish(self, session: pytest.Session, *, as_tests: bool) -> None:
         if self._finished:
             return
+        self.log.events.absorb(self.runners_events())
         self._finished = True
-        self.log.events.absorb(self.workers_events())
         self._note_other_results()
         try:
             self.record = self.session.finish()
         except UsageError as error:
             self.problem = printable(redact(str(error)))
+        if self.record:
+            compat.remember_as_failed(self._config, self._behind_failed_checks(self.record))
         if as_tests:
             for check in self._shown_checks(session):
                 _report_check(session, check)
+
+    def _behind_failed_checks(self, record: RunRecord) -> Iterator[str]:
+        """The tolerated cases that `--last-failed` must run, since a check failed on them."""
+        failed = {check.suite for check in record.checks if check.decision != "pass"}
+        # A rerun of failures does not show that the whole suite's checks now hold.
+        is_rerun = self._config.getoption("lf", False)
+        for name, suite in self.log.suites.items():
+            if is_rerun or name in failed or None in failed:
+                tolerated = [c for c in suite.outcomes.values() if c.excuse == "tolerated"]
+                yield from (case.nodeid for case in tolerated if case.nodeid)
 
     def _shown_checks(self, session: pytest.Session) -> list[Check]:
         """Whatever keeps the run from passing must show as at least one failed test."""
@@ -156,3 +173,15 @@ def _report_check(session: pytest.Session, check: Check) -> None:
         failure=None if check.decision == "pass" else message,
         properties=[(key, value) for key, value in figures.items() if value is not None],
     )
+
+
+def _searched(config: pytest.Config) -> list[str]:
+    """The paths and node ids that pytest was told to collect, from the root."""
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
+        return ["."]
+    found = []
+    for argument in config.args:
+        path, mark, name = argument.partition("::")
+        whole = Path(os.path.abspath(config.invocation_params.dir / path))
+        found.append(relative_path(whole, config.rootpath) + mark + name)
+    return found

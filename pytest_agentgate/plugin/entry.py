@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from pytest_agentgate import hookspecs
-from pytest_agentgate.common.options import GROUPS, argparse_arguments, flag
+from pytest_agentgate.common.options import GROUPS, OPTIONS, argparse_arguments, flag
 from pytest_agentgate.plugin import compat, markers
 
 
@@ -40,6 +40,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
             activate(config)
     else:
+        for setting in OPTIONS:
+            if config.getoption(f"gate_{setting}") is not None:
+                raise pytest.UsageError(
+                    f"--gate-{flag(setting)} does nothing without --agent-gate; add that, or set "
+                    f"`{setting}` under [tool.agentgate] in pyproject.toml"
+                )
         config.pluginmanager.register(markers.SkipGated(), "agentgate-skip")
 
 

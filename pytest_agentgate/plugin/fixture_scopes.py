@@ -1,26 +1,19 @@
-"""Whether an item's fixtures let it start before its turn."""
+"""Which fixtures are alive, and on which event loops they were made."""
 
+import asyncio
 import inspect
-import site
-from dataclasses import dataclass
+import sys
+from collections.abc import Collection, Generator
+from contextlib import suppress
 from typing import Any
 
 import pytest
 
+from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.plugin import compat
+from pytest_agentgate.plugin.needs import Needs
+from pytest_agentgate.trial.own_thread import Loop
 
-# They change nothing that an agent could see, or are the plugin's own.
-_HARMLESS = {
-    "case",
-    "run",
-    "verdict",
-    "evaluate",
-    "request",
-    "record_property",
-    "tmp_path",
-    "tmpdir",
-}
-_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _SCOPE_NODES: dict[str, Any] = {
     "class": pytest.Class,
     "module": pytest.Module,
@@ -28,40 +21,31 @@ _SCOPE_NODES: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Needs:
-    """The fixtures of one test function, less those that do not matter to its agent."""
-
-    # Those that outlive one test, by name.
-    shared: dict[str, pytest.FixtureDef[Any]]
-    # Why each of its items must wait for its turn, if they must.
-    serial: str | None
-
-
 class FixtureScopes:
-    def __init__(self) -> None:
-        self._needs: dict[int, Needs] = {}
-        # The project's fixtures that end before the session does.
+    def __init__(self, inert: Collection[str]) -> None:
+        self._inert = inert
+        self._needs: dict[tuple[int, int], Needs] = {}
+        # The fixtures that end before the session does.
         self._set_up: set[pytest.FixtureDef[Any]] = set()
+        # Of each async fixture. None where it ran on no asyncio loop.
+        self._loops: dict[pytest.FixtureDef[Any], Loop | None] = {}
 
     def needs(self, item: pytest.Function) -> Needs:
-        key = compat.fixtures_key(item)
+        # A marker on one parameter, such as `vcr`, can put a plugin to use.
+        key = compat.fixtures_key(item), hash(tuple([mark.name for mark in item.own_markers]))
         if key not in self._needs:
-            self._needs[key] = _needs(item)
+            self._needs[key] = Needs.of(item, self._inert)
         return self._needs[key]
 
-    def shares_world(self, current: pytest.Function, later: pytest.Function) -> bool:
-        """Whether the fixtures that are alive now are those that `later` will see."""
-        wanted = self.needs(later)
-        if wanted.serial:
-            return False
-        for name, fixture in wanted.shared.items():
+    def are_alive(self, current: pytest.Function, later: pytest.Function) -> bool:
+        """Whether the shared fixtures that are alive now are those that `later` will see."""
+        for name, fixture in self.needs(later).shared.items():
             live = compat.live_fixture(fixture)
             if live is None or live.parameter is not _parameters(later).get(name):
                 return False
-        return self.outlasts(current, later)
+        return self.outlast(current, later)
 
-    def outlasts(self, current: pytest.Item, later: pytest.Item) -> bool:
+    def outlast(self, current: pytest.Item, later: pytest.Item) -> bool:
         """Whether every fixture that is alive now still is when `later` runs."""
         return current.parent is later.parent or all(
             current.getparent(kind) is later.getparent(kind)
@@ -69,39 +53,56 @@ class FixtureScopes:
             if compat.live_fixture(fixture) and (kind := _SCOPE_NODES.get(fixture.scope))
         )
 
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        if fixturedef.scope in _SCOPE_NODES and not _is_installed(fixturedef):
-            self._set_up.add(fixturedef)
-
     def value(self, item: pytest.Function, name: str) -> Any:
-        """The value that a fixture will have for `item`, given that it shares the present world."""
+        """The value that a fixture will have for `item`, whose shared fixtures are alive."""
         fixture = self.needs(item).shared.get(name)
         live = compat.live_fixture(fixture) if fixture else None
+        if live is None and name not in _parameters(item):
+            raise UsageError(f"the fixture `{name}` is not set up yet")
         return live.value if live else _parameters(item)[name]
 
+    def loop(self, item: pytest.Function, agent: object) -> Loop | None:
+        """The loop of the item's async fixtures: above all, that of the agent's own."""
+        if not self._loops:
+            return None
+        needs = self.needs(item)
+        fixtures = needs.per_test | needs.shared
+        for name in sorted(fixtures, key=lambda name: name != agent):
+            fixture = fixtures[name]
+            if fixture is None or fixture not in self._loops:
+                continue
+            if (loop := self._loops[fixture]) and not loop.is_closed():
+                return loop
+            if loop is None and name == agent and "trio" in sys.modules:
+                raise UsageError(
+                    f"`{name}` was not made on an asyncio loop, so the gate cannot call it; use "
+                    "the asyncio backend, or await the agent in the body and use `evaluate`"
+                )
+        return None
 
-def _needs(item: pytest.Function) -> Needs:
-    asked = compat.fixtures_asked_for(item)
-    shared, serial = {}, None
-    for name, fixture in compat.fixtures_of(item):
-        if fixture is None:
-            serial = serial if name == "request" else f"the fixture `{name}` is not defined"
-        elif _is_installed(fixture) and name not in asked:
-            continue
-        elif fixture.scope != "function" and (fixture.scope != "class" or item.cls):
-            shared[name] = fixture
-        elif name not in _HARMLESS:
-            serial = serial or (
-                f"its fixture `{name}` is function-scoped; widen the scope, or give the agent "
-                "fresh state with per_case()"
-            )
-    return Needs(shared, serial)
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        if fixturedef.scope in _SCOPE_NODES:
+            self._set_up.add(fixturedef)
+        function = inspect.unwrap(fixturedef.func)
+        is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        if not is_async or sys.getprofile():
+            return (yield)
 
+        # Neither pytest-asyncio nor anyio tells which loop runs a fixture. So look, at each call
+        # that Python makes, until the fixture's own code begins.
+        def look(frame: Any, event: str, argument: Any) -> None:
+            if frame.f_code is function.__code__:
+                sys.setprofile(None)
+                with suppress(RuntimeError):
+                    self._loops[fixturedef] = asyncio.get_running_loop()
 
-def _is_installed(fixture: pytest.FixtureDef[Any]) -> bool:
-    """Another plugin's own fixture. pytest's wrappers of `setup_function` are the project's."""
-    file = getattr(getattr(inspect.unwrap(fixture.func), "__code__", None), "co_filename", "")
-    return file.startswith(_INSTALLED) and not compat.wraps_setup_function(fixture)
+        self._loops[fixturedef] = None
+        sys.setprofile(look)
+        try:
+            return (yield)
+        finally:
+            sys.setprofile(None)
 
 
 def _parameters(item: pytest.Function) -> dict[str, object]:

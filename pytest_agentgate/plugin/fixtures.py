@@ -37,14 +37,14 @@ def case(request: pytest.FixtureRequest) -> Case:
 def verdict(request: pytest.FixtureRequest) -> Verdict:
     """How the run was graded."""
     attempt = _attempt(request)
-    suite = attempt.gated.suite
-    if len(suite.trials(attempt.gated.case)) > 1 or suite.by_hand:
+    gated, numbers = attempt.gated, attempt.batches[0]
+    if len(numbers) > 1 or gated.suite.by_hand or gated.body.is_decorated:
         pytest.fail(
-            "a fixture is set up once, before the body, and cannot follow several trials or "
-            "`evaluate`; use `run` and `verdict` in the test's body",
+            "a fixture is set up once, before the body, and cannot follow several trials, a "
+            "decorator or `evaluate`; use `run` and `verdict` in the test's body",
             pytrace=False,
         )
-    (graded,) = attempt.graded(request.getfixturevalue)
+    graded = attempt.verdict(numbers.start, request.getfixturevalue)
     if graded.decision == "error":
         pytest.fail(graded.summary, pytrace=False)
     return graded

@@ -1,94 +1,148 @@
 """Runs gated items, in the one process or in an xdist worker."""
 
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
 from pytest_agentgate.common.errors import BudgetSpent
-from pytest_agentgate.common.secrets import protect_environment, redact
-from pytest_agentgate.common.text import clip, printable
+from pytest_agentgate.common.secrets import protect_environment
+from pytest_agentgate.common.text import clip
 from pytest_agentgate.decision import early_stop
+from pytest_agentgate.engine.messages import CaseResult, FreshTrials, Stage
 from pytest_agentgate.engine.session import Session
-from pytest_agentgate.model.record import CaseRecord
-from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
+from pytest_agentgate.model.finding import Finding
+from pytest_agentgate.model.record import CaseRecord, RunEvents
 from pytest_agentgate.plugin import compat
 from pytest_agentgate.plugin.attempt import PER_TRIAL, Attempt
-from pytest_agentgate.plugin.collected import KEY, Collected
-from pytest_agentgate.plugin.collection import GATED, Collection, GatedCase
-from pytest_agentgate.plugin.lookahead import LookAhead
-from pytest_agentgate.report.failure import explain, headline
+from pytest_agentgate.plugin.collected import Collected
+from pytest_agentgate.plugin.collection import GATED, Collection
+from pytest_agentgate.plugin.logs import OwnLogs
+from pytest_agentgate.plugin.lookahead import LookAhead, Started
+from pytest_agentgate.plugin.presenting import make_safe, present, properties
+from pytest_agentgate.report.failure import explain
 from pytest_agentgate.trial.raised import Raised
 
 STOPPED = "agentgate stopped the run"
-# Set on the report of a tolerated case, to the account of its failure.
-TOLERATED = "agentgate_tolerated"
 # Seconds that calls under way get to end before their fixtures are torn down.
 _PATIENCE = 5
+# The record of an attempt that `--reruns` is about to repeat.
 _EARLIER = pytest.StashKey[CaseRecord]()
+# The record that was handed on when the item's trials ended, before its turn.
+_HANDED_ON = pytest.StashKey[CaseRecord]()
 
 
 class Runner:
     def __init__(self, config: pytest.Config, session: Session, collection: Collection) -> None:
         self.session = session
-        self._config, self._collection = config, collection
+        # Takes each result to the process that decides.
+        self.deliver: Callable[[CaseResult], None] = lambda result: None
+        self.lookahead = LookAhead(config, session, _window(config, session), self._store_early)
+        # What went wrong outside any item.
+        self.events = RunEvents()
+        self._collection = collection
         self._debugging = bool(config.getoption("usepdb", False))
         self._junit = bool(config.getoption("xmlpath", None))
-        self._lookahead = LookAhead(config, session, self._window())
-        config.pluginmanager.register(self._lookahead.scopes, "agentgate-scopes")
+        self._logs = OwnLogs(config)
+        config.add_cleanup(self._logs.close)
+        config.pluginmanager.register(self.lookahead.scopes, "agentgate-scopes")
+        self._items: dict[tuple[str, str], pytest.Item] = {}
+        # The trials of the items that are being run again, after all have had their turn.
+        self._fresh: dict[pytest.Item, range] = {}
         # Of the item that is running.
         self.attempt: Attempt | None = None
         self._record: CaseRecord | None = None
-
-    def _window(self) -> int:
-        """All that is in flight when a run stops is paid for in vain."""
-        if self.session.settings.early_stop:
-            return max(
-                1,
-                min(
-                    self.session.engine.concurrency,
-                    early_stop.WINDOW // self.session.assignment.lanes,
-                ),
-            )
-        return (
-            self.session.engine.concurrency
-            if self._config.getoption("maxfail")
-            else self.session.engine.window
-        )
-
-    def _is_kept(self, gated: GatedCase) -> bool:
-        return (gated.suite.name, gated.case.id) in self.session.kept
+        # What ended one of its earlier trials' set-up, call or tear-down, and in which of them.
+        self._aborted: tuple[str, BaseException] | None = None
 
     def plan(self, items: list[pytest.Item]) -> Collected:
         assignment = self.session.assignment
         # Test modules and conftest files may have loaded keys by now.
         protect_environment()
-        self._lookahead.plan(
-            items[assignment.lane :: assignment.lanes] if assignment.fixed_lane else []
-        )
-        by_item = ((item.nodeid, item.stash[GATED]) for item in items if GATED in item.stash)
+        self._logs.install()
+        lane = items[assignment.lane :: assignment.lanes]
+        self.lookahead.plan(lane if assignment.fixed_lane else [], {})
+        gated = [(item, item.stash[GATED]) for item in items if GATED in item.stash]
+        self._items = {own.key: item for item, own in gated}
         return Collected(
             [suite.plan for suite in self._collection.suites.values()],
-            [(nodeid, s.suite.name, s.case.id) for nodeid, s in by_item if not s.case.skip],
+            [(item.nodeid, *own.key) for item, own in gated if not own.case.skip],
         )
 
-    @pytest.hookimpl(wrapper=True)
+    @contextmanager
+    def able_to_ask_again(self, session: pytest.Session) -> Iterator[None]:
+        """Keeps the session's fixtures for `run_again`, so that none is set up twice."""
+        if not self.session.assignment.confirms:
+            yield
+            return
+        has_ended = False
+        try:
+            with compat.session_fixtures_kept(session):
+                yield
+                has_ended = True
+        except (Exception, pytest.fail.Exception) as error:
+            if not has_ended:
+                raise
+            reason = f"a session's fixture failed in its tear-down: {clip(Raised(error).message)}"
+            self.events.findings.append(Finding("other_test", "block", reason))
+
+    def run_again(self, requests: Sequence[FreshTrials]) -> None:
+        """Give these cases fresh trials, with their fixtures and bodies and no test result."""
+        asked = {(r.suite, r.case): range(r.first, r.first + r.count) for r in requests}
+        self._fresh = {item: asked[key] for key, item in self._items.items() if key in asked}
+        items = list(self._fresh)
+        self.lookahead.plan(items, self._fresh)
+        for item, following in zip(items, [*items[1:], None], strict=False):
+            if not item.session.shouldfail:
+                compat.run_unreported(item, keep=following)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        self.attempt = self._record = None
-        if GATED in item.stash and isinstance(item, pytest.Function):
-            self.attempt = Attempt(item, self.session.engine, self._lookahead)
-            # Filled in for each trial. Having a value spares pytest from setting the fixture up.
-            compat.supply_arguments(item, **dict.fromkeys(PER_TRIAL))
-            compat.replace_runtest(item, partial(self._run, self.attempt))
+        if GATED not in item.stash or not isinstance(item, pytest.Function):
+            self.attempt = None
+            return (yield)
+        if not (self.attempt and self.attempt.item is item):
+            self._begin(item)
+        # Filled in for each trial. Having a value spares pytest from setting the fixture up.
+        compat.supply_arguments(item, **dict.fromkeys(PER_TRIAL))
         return (yield)
 
+    def _begin(self, item: pytest.Function) -> None:
+        attempt = self.attempt = Attempt(item, self.session, self.lookahead, self._fresh.get(item))
+        self._record = self._aborted = None
+        compat.replace_runtest(item, partial(self._run, attempt))
+        if self._kept(attempt):
+            attempt.batches = deque([range(0)])
+        elif _EARLIER not in item.stash and (paid := self._unfinished(attempt)):
+            attempt.resume(paid.trials)
+        # Each trial gets function-scoped fixtures of its own. Only the last is reported.
+        while len(attempt.batches) > 1:
+            if not (self._aborted or attempt.stop):
+                compat.run_unreported(item, keep=item.parent)
+            attempt.batches.popleft()
+
+    def _kept(self, attempt: Attempt) -> CaseRecord | None:
+        return None if self._fresh else self.session.kept.get(attempt.gated.key)
+
+    def _unfinished(self, attempt: Attempt) -> CaseRecord | None:
+        return None if self._fresh else self.session.unfinished.get(attempt.gated.key)
+
     def _run(self, attempt: Attempt) -> None:
-        item, gated = attempt.item, attempt.gated
-        if not (record := self.session.kept.get((gated.suite.name, gated.case.id))):
-            attempt.run(partial(type(item).runtest, item))
-            record = self._conclude(attempt)
+        item = attempt.item
+        if self._aborted:
+            raise self._aborted[1]
+        if not (record := self._kept(attempt)):
+            try:
+                attempt.run(partial(type(item).runtest, item))
+            finally:
+                self._logs.replay(attempt.job)
+            if len(attempt.batches) > 1:
+                return
+            record = item.stash.get(_HANDED_ON, None) or self._conclude(attempt)
         self._record = record
-        if record.decision == "pass":
+        if record.decision == "pass" or self._fresh:
             return
         error = attempt.body_error
         if error is None and self._debugging:
@@ -99,19 +153,38 @@ class Runner:
         pytest.fail(explain(record), pytrace=False)
 
     def _conclude(self, attempt: Attempt) -> CaseRecord:
-        item = attempt.item
-        earlier = item.stash.get(_EARLIER, None)
+        earlier = None if self._fresh else attempt.item.stash.get(_EARLIER, None)
         attempts = [*earlier.attempts, earlier.trials] if earlier else None
         record = self.session.conclude(attempt.job, attempt.trials, attempts)
-        record.nodeid = item.nodeid
+        record.nodeid = attempt.item.nodeid
+        if paid := earlier or self._unfinished(attempt):
+            record.usage.add(paid.usage)
+            record.judge = record.judge or paid.judge
         if attempt.stop:
             record.excuse = None
         return record
 
+    def _store_early(self, ended: Started) -> None:
+        """A kill must not lose what is paid for, so nothing waits for its turn to be stored."""
+        if self._fresh:
+            return
+        item = ended.item
+        record = self.session.conclude(ended.job, ended.future.result())
+        record.nodeid = item.nodeid
+        # A body or a marker may still change it, and the sequential test needs the items' order.
+        is_final = item.stash[GATED].body.is_empty and not (
+            item.get_closest_marker("xfail") or self.session.settings.early_stop
+        )
+        if is_final:
+            item.stash[_HANDED_ON] = record
+        self.deliver(
+            self.session.result(ended.job, record, stage="final" if is_final else "unfinished")
+        )
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         if nextitem is None:
-            self._lookahead.drain(_PATIENCE)
+            self.lookahead.drain(_PATIENCE)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -120,12 +193,17 @@ class Runner:
         report = yield
         if (attempt := self.attempt) is None or attempt.item is not item:
             return report
+        if len(attempt.batches) > 1:
+            if call.excinfo and not self._aborted:
+                self._aborted = call.when, call.excinfo.value
+            return report
         if call.excinfo and (self._record is None or call.when == "teardown"):
-            self._account_for(attempt, call.when, call.excinfo.value)
+            when = self._aborted[0] if self._aborted else call.when
+            self._account_for(attempt, when, call.excinfo.value)
         if call.excinfo and not report.skipped:
-            _make_safe(report, own_words=call.when == "call" and not attempt.body_error)
+            make_safe(report, own_words=call.when == "call" and not attempt.body_error)
         if self._record and (call.excinfo or (call.when == "call" and attempt.gated.case.xfail)):
-            _present(report, self._record, attempt.gated)
+            present(report, self._record, attempt.gated)
         if call.when == "teardown":
             self._hand_over(attempt, report)
         return report
@@ -139,33 +217,42 @@ class Runner:
                 attempt.fault("test" if when == "call" else "fixture", clip(_message(raised), 500))
         elif when == "teardown":
             return
+        elif when == "setup" and all(trial.passed for trial in attempt.trials):
+            attempt.trials = []
         if attempt.trials:
             self._record = self._conclude(attempt)
 
     def _hand_over(self, attempt: Attempt, report: pytest.TestReport) -> None:
-        item, gated, record = attempt.item, attempt.gated, self._record
+        item, record = attempt.item, self._record
         self.attempt = self._record = None
         compat.replace_runtest(item, None)
         if record and self._junit:
-            report.user_properties += _properties(record)
+            report.user_properties += properties(record)
         if attempt.stop:
             item.session.shouldfail = STOPPED
-        if gated.case.skip or (
-            self._is_kept(gated) and (record is None or record.decision != "error")
-        ):
+        if record and record.decision != "pass" and not record.excuse and not self._fresh:
+            item.stash[_EARLIER] = record
+        stored = item.stash.get(_HANDED_ON, None) or self._kept(attempt)
+        if _HANDED_ON in item.stash:
+            del item.stash[_HANDED_ON]
+        if attempt.gated.case.skip or (stored and (record is None or record is stored)):
             return
-        if record:
-            if earlier := item.stash.get(_EARLIER, None):
-                record.usage.add(earlier.usage)
-            if record.decision != "pass" and not record.excuse:
-                item.stash[_EARLIER] = record
         stop = str(attempt.stop) if attempt.stop else None
         if isinstance(attempt.stop, BudgetSpent):
             stop = f"{stop}; raise it and continue with --gate-resume"
-        setattr(report, KEY, self.session.result(attempt.job, record, stop))
+        stage: Stage = "fresh" if self._fresh else "final"
+        self.deliver(self.session.result(attempt.job, record, stop, stage))
 
 
 RUNNER = pytest.StashKey[Runner]()
+
+
+def _window(config: pytest.Config, session: Session) -> int:
+    """How many cases to start ahead. All that is in flight when a run stops is paid for in vain."""
+    engine = session.engine
+    if session.settings.early_stop:
+        return max(1, min(engine.concurrency, early_stop.WINDOW // session.assignment.lanes))
+    return engine.concurrency if config.getoption("maxfail") else engine.window
 
 
 def _message(raised: Raised) -> str:
@@ -173,44 +260,3 @@ def _message(raised: Raised) -> str:
     if isinstance(error, pytest.FixtureLookupError):
         return f"there is no fixture named {error.argname!r}; define it in conftest.py"
     return str(error) if isinstance(error, pytest.fail.Exception) else raised.message
-
-
-def _make_safe(report: pytest.TestReport, *, own_words: bool) -> None:
-    """pytest's account of a failed assert or fixture quotes the agent, keys and escapes too."""
-    report.sections = [(title, printable(redact(text))) for title, text in report.sections]
-    if not own_words and (safe := printable(redact(text := report.longreprtext))) != text:
-        report.longrepr = safe
-
-
-def _present(report: pytest.TestReport, record: CaseRecord, gated: GatedCase) -> None:
-    """Make the test result say what the record says."""
-    if report.skipped and hasattr(report, "wasxfail"):
-        # An xfail marker covers the agent's failure, but no error and no safety case.
-        if record.decision == "error" or record.kind in NEVER_TOLERATED:
-            del report.wasxfail
-            report.outcome = "failed"
-        elif record.decision != "pass":
-            record.excuse = "xfail"
-            return
-    if record.excuse == "tolerated":
-        account = explain(record)
-        report.outcome, report.wasxfail = "skipped", f"tolerated: {account}"
-        setattr(report, TOLERATED, account)
-    elif record.excuse == "xfail" or (report.passed and gated.case.xfail):
-        report.outcome = "passed" if report.passed else "skipped"
-        report.wasxfail = printable(redact(f"{gated.case.xfail} ({headline(record)})"))
-
-
-def _properties(record: CaseRecord) -> list[tuple[str, object]]:
-    scores: dict[str, list[float]] = {}
-    for trial in record.trials:
-        for name, criterion in trial.criteria.items():
-            scores.setdefault(f"score.{name}", []).append(criterion.score)
-    named = {
-        "decision": record.decision,
-        "final_score": record.final_score,
-        "raw_weighted_score": record.raw_weighted_score,
-        "rubric_version": record.rubric_version,
-        **{name: sum(values) / len(values) for name, values in scores.items()},
-    }
-    return [(name, value) for name, value in named.items() if value is not None]

@@ -68,10 +68,10 @@ class SuiteModule(pytest.Module):
 def _lacks_judge(item: pytest.Function) -> bool:
     """Whether the item needs a judge, and neither the settings nor the project give one."""
     from pytest_agentgate.plugin import fixtures
-    from pytest_agentgate.plugin.fixture_scopes import FixtureScopes
+    from pytest_agentgate.plugin.needs import Needs
     from pytest_agentgate.plugin.runner import RUNNER
 
     settings = item.config.stash[RUNNER].session.settings
-    fixture = FixtureScopes().needs(item).shared.get("judge")
+    fixture = Needs.of(item).shared.get("judge")
     is_default = fixture is not None and fixture.func.__module__ == fixtures.__name__
     return is_default and not (settings.judge_model or settings.replay)

@@ -24,14 +24,14 @@ _SHAPES: dict[str, tuple[type[Spec], str | None]] = {
 
 def suite_spec(marks: Sequence[pytest.Mark]) -> SuiteSpec:
     """`marks` are nearest first. They stack in the order written; the nearest threshold wins."""
-    stated: dict[str, Any] = {"dataset": [], "rubric": [], "hard_gate": []}
+    stated: dict[str, Any] = {"dataset": [], "rubric": [], "hard_gate": [], "soft_gate": []}
     thresholds: dict[str, Any] = {}
     for mark in reversed(marks):
-        if mark.name == "hard_gate":
+        if mark.name in ("hard_gate", "soft_gate"):
             if mark.kwargs or not mark.args:
-                raise UsageError("`hard_gate` takes one or more rules, and nothing else")
+                raise UsageError(f"`{mark.name}` takes one or more rules, and nothing else")
             for given in mark.args:
-                stated["hard_gate"] += given if isinstance(given, list | tuple) else [given]
+                stated[mark.name] += given if isinstance(given, list | tuple) else [given]
         elif mark.name == "agent":
             if len(mark.args) != (0 if mark.kwargs else 1):
                 raise UsageError("`agent` takes a fixture's name, module:attribute, or http=...")

@@ -8,7 +8,7 @@ import pytest
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.plugin.decider import Decider
-from pytest_agentgate.plugin.runner import TOLERATED
+from pytest_agentgate.plugin.presenting import TOLERATED
 from pytest_agentgate.report.publishing import publish
 from pytest_agentgate.report.terminal import decision_lines, summary
 

@@ -1,22 +1,23 @@
 """`agentgate eval`: one pass over stored traces, or over a suite's own dataset."""
 
 import heapq
-import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from pytest_agentgate.agents.base import Agent
+from pytest_agentgate.common.command_line import join_command
 from pytest_agentgate.common.errors import StopRun, UsageError
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.spool import Spool
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.engine.job import Job
+from pytest_agentgate.engine.messages import FreshTrials
 from pytest_agentgate.engine.session import Session
 from pytest_agentgate.inputs.dataset import dataset_version
 from pytest_agentgate.inputs.limits import MB
@@ -40,11 +41,19 @@ class _Work:
     # Case ids, by suite.
     selected: dict[str, list[str]]
     jobs: Iterable[Job]
+    # Makes a new job, by suite and id, for each case that can be run again.
+    makers: dict[tuple[str, str], Callable[[], Job]] = field(default_factory=dict)
+
+    def again(self, request: FreshTrials) -> Job:
+        job = self.makers[request.suite, request.case]()
+        job.numbers = range(request.first, request.first + request.count)
+        return job
 
 
 class Evaluation:
     def __init__(self, task: Task, *, progress: bool, typed: list[str]) -> None:
         self._task, self._progress, self._typed = task, progress, typed
+        self.was_interrupted = False
         self._filters = TraceFilters(task.online, task.settings.seed)
 
     def run(self) -> tuple[RunRecord, Path]:
@@ -57,21 +66,29 @@ class Evaluation:
             total = sum(map(len, work.selected.values())) - len(session.kept)
             jobs = (job for job in work.jobs if (job.suite.name, job.case.id) not in session.kept)
             try:
-                for result in self._shown(session.results(jobs), "grading", total):
-                    log.take(result)
-                    if log.events.stopped:
-                        break
+                self._grade(session, jobs, total)
+                while requests := session.next_trials():
+                    self._grade(session, map(work.again, requests), len(requests))
             except (StopRun, KeyboardInterrupt) as stop:
+                self.was_interrupted = isinstance(stop, KeyboardInterrupt)
                 log.events.stopped = f"{str(stop) or 'interrupted'}; continue with --resume"
             return session.finish([partial(self._say_how_to_verify, log.folder)]), log.folder
+
+    def _grade(self, session: Session, jobs: Iterable[Job], total: int) -> None:
+        # The sequential test needs the random order that the cases were given.
+        results = session.results(jobs, in_order=session.settings.early_stop)
+        for result in self._shown(results, "grading", total):
+            session.take(result)
+            if session.log.events.stopped:
+                return
 
     def _say_how_to_verify(self, folder: Path, record: RunRecord) -> None:
         """A stored trace stays as it is, so only a new run of its question shows an agent's fix."""
         if not self._task.online.traces:
             return
-        promote = shlex.join(["agentgate", "promote", relative_path(folder, Path.cwd())])
-        gate = shlex.join(["pytest", "--agent-gate", relative_path(self._task.path, Path.cwd())])
-        again = shlex.join(["agentgate", *self._typed])
+        promote = join_command(["agentgate", "promote", relative_path(folder, Path.cwd())])
+        gate = join_command(["pytest", "--agent-gate", relative_path(self._task.path, Path.cwd())])
+        again = join_command(["agentgate", *self._typed])
         for group in record.diagnosis:
             group.command = f"{promote} && {gate}" if group.cause in LAYERS else again
 
@@ -92,14 +109,16 @@ class Evaluation:
         self._filters.check_names()
         agent = self._agent() if any(suite.needs_agent for suite in runnable) else None
         selected: dict[str, list[str]] = {}
-        jobs = []
+        makers: dict[tuple[str, str], Callable[[], Job]] = {}
         for suite, case in (entries[place] for place in session.selection.choose(entries)):
             if not case.skip:
                 selected.setdefault(suite.name, []).append(case.id)
-                jobs.append(session.job(suite, case, agent))
-        # A finished job holds its runs, so each is let go once it has been handed out.
-        jobs.reverse()
-        return _Work([s.plan for s in suites], selected, (jobs.pop() for _ in range(len(jobs))))
+                makers[suite.name, case.id] = partial(session.job, suite, case, agent)
+        if any(suite.needs_judge for suite in runnable):
+            # A missing judge is refused before the run's folder is written.
+            session.engine.judges.configured()
+        jobs = (make() for make in makers.values())
+        return _Work([suite.plan for suite in suites], selected, jobs, makers)
 
     def _agent(self) -> Agent | None:
         from pytest_agentgate.agents.spec import build_agent

@@ -59,7 +59,7 @@ class Task:
         except UsageError as error:
             raise UsageError(f"{self.path}: {error}") from None
         if not suite.checks_anything:
-            raise UsageError(f"{self.path}: nothing checks the agent; add `rules` or a `rubric`")
+            raise UsageError(f"{self.path}: {suite.nothing_checks}")
         return suite
 
     def suite_for_traces(self, session: Session) -> Suite:

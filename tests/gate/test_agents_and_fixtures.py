@@ -197,7 +197,7 @@ def test_rules_fail_by_assert_or_false_and_anything_else_is_an_error(project):
         async def own(case, run):
             for call in run.tool_calls:
                 assert call.args["amount"] <= 5, "too much"
-            return {"false": False, "odd": "yes"}.get(case.id) if case.id != "raises" else 1 / 0
+            return dict(false=False, odd="yes").get(case.id, True) if case.id != "raises" else 1/0
 
         def row(name):
             call = {"name": "pay", "args": {"amount": 9 if name == "asserts" else 1}}
@@ -327,7 +327,7 @@ def test_hooks_extend_each_stage(project):
         def pytest_agentgate_rules():
             return {"agrees": rules.equals("yes")}
         def pytest_agentgate_case_finished(case):
-            print("ended", case.id)
+            open(f"ended {case.id}", "w").close()
         def pytest_agentgate_checks(suite):
             return [Check("mine", "needs_review", f"rate {suite.metrics.pass_rate}")]
         def pytest_agentgate_run_finished(record, folder):
@@ -343,5 +343,6 @@ def test_hooks_extend_each_stage(project):
     """
     project.module(agent_fixture("lambda word: {0: word}") + test)
     gated = project.gate()
-    assert (gated.checks["mine"]["message"], "ended no" in gated.text) == ("rate 0.5", True)
+    assert gated.checks["mine"]["message"] == "rate 0.5"
+    assert (project.path / "ended no").exists()
     assert (gated.folder / "extra").read_text() == gated.decision == "needs_review"

@@ -68,7 +68,7 @@ def test_collecting_and_skipped_items_call_nothing(project):
     skipped = (
         '@pytest.mark.skipif({}, reason="")\n'
         '@pytest.mark.dataset([{{"input": "x"}}])\n'
-        "def test_{}(run): ...\n"
+        "def test_{}(run): assert run.text\n"
     )
     project.write("test_gate.py", source + skipped.format(True, "b") + skipped.format('"1"', "c"))
     assert not project.gate("--collect-only").folder.exists()
@@ -139,7 +139,7 @@ def test_ctrl_c_leaves_a_whole_record_and_a_second_run_is_refused_meanwhile(proj
     )
     process = project.start()
     lines = project.path / "out/cases.jsonl"
-    wait_for(lambda: lines.exists() and lines.read_text().count("\n") == 5)
+    wait_for(lambda: lines.exists() and lines.read_text().count("\n") == 49)
     second = project.gate()
     assert (second.status, "another run is using" in second.text) == (4, True)
     process.send_signal(signal.SIGINT)
@@ -149,7 +149,7 @@ def test_ctrl_c_leaves_a_whole_record_and_a_second_run_is_refused_meanwhile(proj
         "needs_review",
         True,
     )
-    assert len(second.cases) == 5
+    assert len(second.cases) == 49
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files")

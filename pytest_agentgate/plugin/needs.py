@@ -1,0 +1,80 @@
+"""What a test's fixtures ask of the way in which its cases are run."""
+
+import gc
+import sys
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any
+
+import pytest
+
+from pytest_agentgate.plugin import compat
+
+# They change nothing that an agent could see, or are this plugin's own.
+_INERT = {"case", "run", "verdict", "evaluate", "request", "record_property", "tmp_path", "tmpdir"}
+
+
+def _records_or_blocks(item: pytest.Item) -> bool:
+    marked = item.get_closest_marker("vcr") or item.get_closest_marker("block_network")
+    return bool(marked or item.config.getoption("--block-network", False))
+
+
+def _has_django_settings(item: pytest.Item) -> bool:
+    conf = sys.modules.get("django.conf")
+    return bool(conf and conf.settings.configured)
+
+
+# Plugins that give every test fixtures which do nothing unless this holds.
+_IN_USE: dict[str, Callable[[pytest.Item], bool]] = {
+    "pytest_recording": _records_or_blocks,
+    "pytest_django": _has_django_settings,
+}
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The fixtures of one test function, less those that are inert."""
+
+    # Those that outlive one test, by name.
+    shared: dict[str, pytest.FixtureDef[Any]]
+    # Those that are set up for each test, by name; None for one that is not defined.
+    per_test: dict[str, pytest.FixtureDef[Any] | None]
+
+    @classmethod
+    def of(cls, item: pytest.Function, also_inert: Collection[str] = ()) -> "Needs":
+        needs, asked = cls({}, {}), compat.fixtures_asked_for(item)
+        for name, fixture in compat.fixtures_of(item):
+            plugin = (fixture.func.__module__ or "").partition(".")[0] if fixture else ""
+            if plugin in _IN_USE and name not in asked and not _IN_USE[plugin](item):
+                continue
+            if fixture and fixture.scope != "function" and (fixture.scope != "class" or item.cls):
+                needs.shared[name] = fixture
+            elif name not in _INERT and name not in also_inert:
+                needs.per_test[name] = fixture
+        return needs
+
+
+def holds_thread_bound_database(values: Iterable[object]) -> bool:
+    """Whether an sqlite3 connection that refuses other threads lies near one of `values`."""
+    sqlite3 = sys.modules.get("sqlite3")
+    near = list(values)
+    # A function's closure, or a method's object and its attributes, and those of its helpers.
+    for _ in range(6):
+        if sqlite3 is None or len(near) > 10_000:
+            break
+        for connection in [value for value in near if issubclass(type(value), sqlite3.Connection)]:
+            with ThreadPoolExecutor(1) as other_thread:
+                if other_thread.submit(connection.cursor).exception():  # type: ignore[attr-defined]
+                    return True
+        near = list({id(part): part for value in near for part in _parts(value)}.values())
+    return False
+
+
+def _parts(value: Any) -> Iterable[object]:
+    if type(value) is FunctionType:
+        used = [value.__globals__.get(name) for name in value.__code__.co_names]
+        return [*(value.__closure__ or ()), *used]
+    is_shared_by_all = issubclass(type(value), type | ModuleType | pytest.Config)
+    return () if is_shared_by_all else gc.get_referents(value)

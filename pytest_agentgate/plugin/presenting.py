@@ -1,0 +1,54 @@
+"""Makes a gated item's test report say what its record says."""
+
+import pytest
+
+from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.text import printable
+from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.plugin.collection import GatedCase
+from pytest_agentgate.report.failure import explain, headline
+
+# Set on the report of a tolerated case, to the account of its failure.
+TOLERATED = "agentgate_tolerated"
+
+
+def make_safe(report: pytest.TestReport, *, own_words: bool) -> None:
+    """pytest's account of a failed assert or fixture quotes the agent, keys and escapes too."""
+    report.sections = [(title, printable(redact(text))) for title, text in report.sections]
+    if not own_words and (safe := printable(redact(text := report.longreprtext))) != text:
+        report.longrepr = safe
+
+
+def present(report: pytest.TestReport, record: CaseRecord, gated: GatedCase) -> None:
+    """Make the test result say what the record says."""
+    if report.skipped and hasattr(report, "wasxfail") and record.decision != "pass":
+        # pytest's xfail marker excuses no more than a row's `xfail` would.
+        record.xfail = report.wasxfail or "xfail"
+        excuse = gated.suite.thresholds.excuse(record, in_baseline=False)
+        if excuse == "xfail":
+            record.excuse = excuse
+            return
+        del report.wasxfail
+        report.outcome = "failed"
+    if record.excuse == "tolerated":
+        account = explain(record)
+        report.outcome, report.wasxfail = "skipped", f"tolerated: {account}"
+        setattr(report, TOLERATED, account)
+    elif record.excuse == "xfail" or (report.passed and gated.case.xfail):
+        report.outcome = "passed" if report.passed else "skipped"
+        report.wasxfail = printable(redact(f"{gated.case.xfail} ({headline(record)})"))
+
+
+def properties(record: CaseRecord) -> list[tuple[str, object]]:
+    scores: dict[str, list[float]] = {}
+    for trial in record.trials:
+        for name, criterion in trial.criteria.items():
+            scores.setdefault(f"score.{name}", []).append(criterion.score)
+    named = {
+        "decision": record.decision,
+        "final_score": record.final_score,
+        "raw_weighted_score": record.raw_weighted_score,
+        "rubric_version": record.rubric_version,
+        **{name: sum(values) / len(values) for name, values in scores.items()},
+    }
+    return [(name, value) for name, value in named.items() if value is not None]
