@@ -110,7 +110,7 @@ def _coded(criterion: Criterion, result: RuleResult) -> CriterionResult:
         dimension=result.dimension,
         explanation=f"{result.name} holds" if met else describe_rule(result),
         evidence=[Quote(result.actual, result.step)] if result.actual and result.step else [],
-        locates=criterion.layer is not None,
+        locates=criterion.layer is not None or result.locates,
     )
 
 
