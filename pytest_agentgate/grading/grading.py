@@ -17,20 +17,19 @@ from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.results.metrics import DIGITS
 from pytest_agentgate.rules.base import Rule
+from pytest_agentgate.rules.privacy import no_secrets, says_secret
 from pytest_agentgate.rules.tools import valid_tool_arguments
 from pytest_agentgate.trial.trial import Trial
 
 _VALID_ARGUMENTS = valid_tool_arguments()
+_NO_SECRETS = no_secrets()
 
 
 async def grade(trial: Trial, run: Run, rules: Sequence[Rule], grader: Grader) -> Verdict:
     """`rules` are the suite's. The case brings its own."""
     case = trial.case
-    rules = [*rules, *case.rules]
-    has_invalid_call = any(call.invalid_args is not None for call in run.tool_calls)
-    if has_invalid_call and grader.mode is not CALIBRATION:
-        rules.insert(0, _VALID_ARGUMENTS)
-    results, fault = await apply_rules(rules, trial, run)
+    standing = [] if grader.mode is CALIBRATION else _broken_standing_rules(run)
+    results, fault = await apply_rules([*standing, *rules, *case.rules], trial, run)
     results[:0] = [_unread(part) for part in run.unread]
     if any(result.is_hard_failure for result in results):
         return fail_hard(Verdict("fail", run=run, rules=results))
@@ -53,6 +52,16 @@ async def grade(trial: Trial, run: Run, rules: Sequence[Rule], grader: Grader) -
     verdict = Verdict.broken(fault, run)
     verdict.rules = results
     return verdict
+
+
+def _broken_standing_rules(run: Run) -> list[Rule]:
+    """Every suite has these rules. They are listed only where a run breaks them."""
+    rules = []
+    if any(call.invalid_args is not None for call in run.tool_calls):
+        rules.append(_VALID_ARGUMENTS)
+    if says_secret(run):
+        rules.append(_NO_SECRETS)
+    return rules
 
 
 def _unread(part: str) -> RuleResult:

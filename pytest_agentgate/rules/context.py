@@ -12,6 +12,7 @@ from typing import Any
 from pytest_agentgate.common.jsonio import as_text, plain, structured
 from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.common.validation import OneOrMany, Whole
+from pytest_agentgate.inputs.identity import texts_in
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, FromCase, builtin, measure
 from pytest_agentgate.rules.outcomes import Missing, NothingToCheck
@@ -132,14 +133,18 @@ def citations_retrieved(
     Example: `rules.citations_retrieved(field="sources")`
     """
     if field is None:
-        cited = [match[match.lastindex or 0] for match in pattern.finditer(run.text)]
+        # The brackets of a JSON list cite nothing.
+        said = "\n".join(texts_in(structured(plain(run.output))))
+        cited = [match[match.lastindex or 0] for match in pattern.finditer(said)]
     else:
         values = (target.value for target in items(run, field, None))
         cited = [as_text(v.get("source", v) if isinstance(v, Mapping) else v) for v in values]
     if not cited:
         raise NothingToCheck
     sources = _sources(run, tool)
-    known = {*sources, *(str(place) for place in range(1, len(sources) + 1))}
+    known = set(sources)
+    if not any(source.isdecimal() for source in sources):
+        known |= {str(place) for place in range(1, len(sources) + 1)}
     for citation in cited:
         # One pair of brackets may hold several, as in `[1, 3]`.
         parts = [citation] if citation in known else re.split("[,;，；、]", citation)

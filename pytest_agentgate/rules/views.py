@@ -34,12 +34,12 @@ def has_view(run: Run, view: View) -> bool:
         return run.sees_tools or bool(run.tool_calls)
     if view == "documents":
         # An agent whose steps are seen may rightly retrieve nothing in some cases.
-        return _has_documents(run) or has_view(run, "tools")
+        return _shows_documents(run) or has_view(run, "tools")
     return getattr(run, view) not in (None, [])
 
 
-def _has_documents(run: Run) -> bool:
-    return any(step.kind == "context" for step in run.steps)
+def _shows_documents(run: Run) -> bool:
+    return run.sees_documents or any(step.kind == "context" for step in run.steps)
 
 
 class Watch:
@@ -78,7 +78,7 @@ class Watch:
     @property
     def assumed_view(self) -> bool:
         """Whether it relied on documents, and this run does not prove that they would show."""
-        return "documents" in self.relied_on and not _has_documents(self._whole)
+        return "documents" in self.relied_on and not _shows_documents(self._whole)
 
     @property
     def missed_answer(self) -> bool:

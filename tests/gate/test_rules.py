@@ -31,6 +31,15 @@ def retrieving(**meta):
     return Run("done", [Step("context", "text", meta=meta)])
 
 
+def citing(output, *sources):
+    return Run(output, [Step("context", "text", meta={"source": source}) for source in sources])
+
+
+def paying(*amounts):
+    return Run("done", tool_calls=[ToolCall("pay", {"amount": amount}) for amount in amounts])
+
+
+PAY_7 = {"name": "pay", "args": {"amount": {"id": 7}}}
 BUDGET = {"in_range": {"field": "spend", "max": {"from_case": "budget"}}}
 RATES = {"in_range": {"field": "items[*].rate", "min": 0, "max": 0.3}}
 FRESH = {"fresh_context": {"max_age_days": 30, "as_of": "2026-02-01"}}
@@ -41,6 +50,36 @@ FRESH = {"fresh_context": {"max_age_days": 30, "as_of": "2026-02-01"}}
     [
         ("contains", "in Paris", "in paris"),
         ({"contains": ["a", "b"]}, "ab", "a"),
+        ({"contains": {"text": ["a", "b"], "any": True}}, "b", "c"),
+        ({"not": {"matches": "[0-9]"}}, "a", "1"),
+        ({"any_of": [{"contains": "a"}, {"max_length": 1}]}, "b", "bb"),
+        ({"max_cost": 0.5}, Run("a", cost=0.5), Run("a", cost=0.6)),
+        ({"tool_precision": {"expected": "a, b", "min": 0.6}}, calling("abc"), calling("aac")),
+        ({"tool_recall": {"expected": "a, a", "min": 1}}, calling("aab"), calling("ab")),
+        (
+            {"context_precision": {"sources": "a", "min": 0.5}},
+            citing("", *"ab"),
+            citing("", *"abc"),
+        ),
+        (
+            {"context_recall": {"sources": ["a", "b"], "min": 1}},
+            citing("", *"ab"),
+            citing("", *"aa"),
+        ),
+        ("citations_retrieved", citing("[faq] [1, 2] [see](x)", "faq", "b"), citing("See [3]", "a")),
+        ("citations_retrieved", citing("见【政策】", "政策"), citing("见【价目】", "政策")),
+        ("citations_retrieved", citing({"a": ["[17]"]}, "17"), citing("See [1]", "17")),
+        (
+            {"citations_retrieved": {"field": "s"}},
+            citing({"s": ["a"]}, "a"),
+            citing({"s": ["b"]}, "a"),
+        ),
+        ("no_repeated_calls", paying(1, "1"), paying(1, 1.0)),
+        (
+            {"tools_match": {"expected": [PAY_7], "ignore_args": "amount.at"}},
+            paying({"id": 7, "at": 123}),
+            paying({"id": 8, "at": 123}),
+        ),
         (
             {"contains": {"text": "CAT", "whole_word": True, "ignore_case": True}},
             "我的cat呢",

@@ -300,7 +300,8 @@ def test_keys_reach_no_file_terminal_or_prompt(project, endpoint, monkeypatch):
         import os
         @pytest.fixture(scope="session")
         def agent():
-            return lambda _: f"use {os.environ['DB_PASSWORD']} and {os.environ['OPENAI_API_KEY']}"
+            keys = f"use {os.environ['DB_PASSWORD']} and {os.environ['OPENAI_API_KEY']}"
+            return lambda _: Run("I looked it up.", tool_calls=[ToolCall("env", result=keys)])
 
         @pytest.mark.dataset([{"input": "a"}, {"input": "b"}])
         @pytest.mark.rubric("tone")
