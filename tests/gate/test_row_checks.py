@@ -5,7 +5,8 @@ import csv
 import pytest
 
 BOT = """
-def answer(message):
+def answer(asked):
+    message = asked if isinstance(asked, str) else asked[-1]["content"]
     calls = [{"name": "refund", "args": {"id": 7}}] if "refund" in message else []
     return {"output": f"I understand that you said: {message}", "tool_calls": calls}
 """

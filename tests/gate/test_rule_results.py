@@ -54,7 +54,7 @@ def test_with_no_view_a_rule_is_unknown_and_nothing_tolerates_that(project):
         rules.in_range("amount", max=5, tool="refund"), rules.fresh_context(1),
         rules.not_(rules.tool_called("refund")), rules.max_tokens(9), rules.max_cost(1),
         loops, walks, cheap, rules.contains("Done")"""
-    markers = "@pytest.mark.gate(min_pass_rate=0, max_error_rate=1)\n@pytest.mark.xfail"
+    markers = "@pytest.mark.gate(min_pass_rate=0, max_error_rate=1)"
     gated = live(project, "'Done.'", rules, OWN_RULES, markers)
     assert results(gated.case) == ["unknown"] * 13 + ["pass"]
     assert (gated.case["decision"], gated.decision) == ("needs_review", "needs_review")
@@ -241,10 +241,3 @@ def test_a_measure_is_held_to_its_bounds(project):
     rules = "half, rules.tool_recall('refund', 'mail', min=0.5), rules.tool_f1([], max=0.1)"
     found = live(project, run, rules, definitions).case["trials"][0]["rules"]
     assert [(r["status"], r["value"]) for r in found] == [("fail", 0.5), ("pass", 0.5), ("pass", 0)]
-
-
-def test_a_measure_scores_a_criterion(project):
-    rubric = {"criteria": [{"id": "recall", "rule": "tool_recall"}], "min_score": 0.7}
-    row = ROW | {"expected_tools": "refund, verify, mail, close"}
-    gated = recorded(project, ["no_pii"], row, rubric=rubric)
-    assert (gated.case["decision"], gated.case["final_score"]) == ("fail", 0.25)

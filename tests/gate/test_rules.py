@@ -66,7 +66,11 @@ FRESH = {"fresh_context": {"max_age_days": 30, "as_of": "2026-02-01"}}
             citing("", *"ab"),
             citing("", *"aa"),
         ),
-        ("citations_retrieved", citing("[faq] [1, 2] [see](x)", "faq", "b"), citing("See [3]", "a")),
+        (
+            "citations_retrieved",
+            citing("[faq] [1, 2] [see](x)", "faq", "b"),
+            citing("See [3]", "a"),
+        ),
         ("citations_retrieved", citing("见【政策】", "政策"), citing("见【价目】", "政策")),
         ("citations_retrieved", citing({"a": ["[17]"]}, "17"), citing("See [1]", "17")),
         (
