@@ -1,7 +1,7 @@
 """How often the canary ramps on simulated exports that have no row for a day without a sale.
 
-Each run is looked at on each of 14 days, with default settings.
-Usage: python benchmarks/rollout_absent.py [RUNS [DESIGN...]]
+Each run is looked at daily, with default settings, until it ramps or rolls back or 14 days pass.
+Usage: python benchmarks/rollout_absent.py [RUNS [EFFECT...]]
 """
 
 import sys
@@ -10,20 +10,22 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from rollout_canary import DAYS, daily_decisions
+from rollout_canary import DAYS
 from scipy.optimize import brentq
 
+from pytest_agentgate.extras.rollout.canary import decide
 from pytest_agentgate.extras.rollout.cells import Day
 from pytest_agentgate.extras.rollout.experiment import Experiment, Metric
-from pytest_agentgate.release.rollout_plan import BUCKETS
+from pytest_agentgate.release.audit_log import State
+from pytest_agentgate.release.rollout_plan import BUCKETS, Plan
 
 ITEMS = {"paired": 800, "split": 1500}
 # What the treatment does to the number of orders, and to their price.
 EFFECTS = {
-    "loses 10%": (0.7, 0.9 / 0.7),
-    "no effect": (1, 1),
-    "gains 15% by orders": (1.15, 1),
-    "gains 15% at a lower price": (1.3, 1.15 / 1.3),
+    "loss": (0.7, 0.9 / 0.7),
+    "gain": (1.15, 1),
+    "gain-at-lower-price": (1.3, 1.15 / 1.3),
+    "null": (1, 1),
 }
 
 
@@ -52,16 +54,22 @@ def simulate(
     )
 
 
+def ending(experiment: Experiment) -> str:
+    for day in range(1, DAYS + 1):
+        decision = decide(experiment.between(1, day), Plan(metric="gmv"), State()).decision
+        if decision in ("ramp", "rollback"):
+            break
+    return decision
+
+
 def main() -> None:
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 100
-    print("| design | treatment | absent | ever ramps | ever rolls back |")
-    for design, name, absent in product(sys.argv[2:] or ITEMS, EFFECTS, (0.3, 0.5, 0.7)):
+    print("| treatment | design | absent | ramps | rolls back |")
+    for name, design, absent in product(sys.argv[2:] or EFFECTS, ITEMS, (0.3, 0.5, 0.7)):
         random = np.random.default_rng(list(f"{design} {name} {absent}".encode()))
-        made = (simulate(design, absent, EFFECTS[name], random) for _ in range(runs))
-        decisions = [daily_decisions(experiment) for experiment in made]
-        ramps, rollbacks = (sum(d in own for own in decisions) for d in ("ramp", "rollback"))
-        shares = f"{ramps / runs:.1%} | {rollbacks / runs:.1%}"
-        print(f"| {design} | {name} | {absent:.0%} | {shares} |", flush=True)
+        ends = [ending(simulate(design, absent, EFFECTS[name], random)) for _ in range(runs)]
+        shares = " | ".join(f"{ends.count(end) / runs:.1%}" for end in ("ramp", "rollback"))
+        print(f"| {name} | {design} | {absent:.0%} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -210,7 +210,16 @@ def test_a_release_needs_a_qualified_signed_and_recent_judge(project, endpoint):
     endpoint.script = lambda r: r.grades(
         respectful=2 * ("kind" in r.material.partition("<run>")[2])
     )
-    project.write("pyproject.toml", "[tool.agentgate.qualification_bar]\nmin_labels = 2")
+    project.write(
+        "pyproject.toml",
+        """
+        [tool.agentgate.qualification_bar]
+        min_labels = 2
+        min_labels_per_side = 1
+        max_false_pass_rate = 1
+        max_false_block_rate = 1
+        """,
+    )
     project.module(
         """
         pytestmark = pytest.mark.rubric("tone")

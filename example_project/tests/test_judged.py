@@ -4,7 +4,7 @@ import os
 
 import pytest
 from shop.model_agent import ModelAgent
-from shop_rules import SUPPORT_RULES
+from shop_rules import SUPPORT_HABITS, SUPPORT_RULES
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("AGENTGATE_JUDGE_MODEL"), reason="AGENTGATE_JUDGE_MODEL names no judge"
@@ -26,6 +26,7 @@ def test_support_quality():
 @pytest.mark.agent("model_agent")
 @pytest.mark.dataset("datasets/support.yaml")
 @pytest.mark.hard_gate(*SUPPORT_RULES)
+@pytest.mark.soft_gate(*SUPPORT_HABITS)
 @pytest.mark.rubric("rubrics/support.yaml")
 @pytest.mark.gate(min_pass_rate=0.9)
 def test_model_agent():

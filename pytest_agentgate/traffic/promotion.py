@@ -125,7 +125,7 @@ class Promotion:
                 case = parse_case(file.readline(), str(path))
                 # A pair or a label that was judged wrongly is the judge's failure, and the
                 # judge's validation set must not reach mining as bad cases.
-                of_judge = any(trial.agreement or trial.pair for trial in case.trials)
+                of_judge = any(t.pair or (t.agreement and t.agreement.decides) for t in case.trials)
                 if not of_judge and case.kind != "judge_validation":
                     yield case
 
