@@ -33,6 +33,7 @@ from pytest_agentgate.inputs.transcripts.written import (
     add_evidence,
     documents_in,
     is_call,
+    lists_documents,
     read_history,
     stored_run,
     written_call,
@@ -115,7 +116,13 @@ def _data_run(value: Any) -> Run:
     add_evidence(steps, documents_in(data) if _has_answer(data) else [], calls)
     # A reply alone may be the last of many; with the question before it, it is a transcript.
     is_whole = any(map(is_reply, messages)) and gathered.run().input is not None
-    return Run(value, steps, sees_tools=is_whole, unread=dict.fromkeys(unread))
+    return Run(
+        value,
+        steps,
+        sees_documents=_has_answer(data) and lists_documents(data),
+        sees_tools=is_whole,
+        unread=dict.fromkeys(unread),
+    )
 
 
 def _has_answer(data: Fields) -> bool:

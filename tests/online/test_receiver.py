@@ -111,3 +111,17 @@ def test_only_loopback_goes_without_a_token():
         address_of("0.0.0.0:4318")
     with pytest.raises(UsageError, match="HOST:PORT"):
         address_of("traces.jsonl")
+
+
+def test_one_bad_span_does_not_lose_its_batch(watch, traces, results, until):
+    good, partly = traces.spans(0), traces.spans(1)
+    nowhere, timeless = {**good[0], "traceId": "0" * 32}, {**partly[0], "endTimeUnixNano": "soon"}
+    export = traces.export([*good, nowhere, timeless, partly[1]])
+    export["resourceSpans"].append({"resource": {}, "later": 1})
+    watching = watch("--listen=0")
+    reply = watching.post(export)
+    assert reply.status == 200
+    assert json.load(reply)["partialSuccess"]["rejectedSpans"] == "2"
+    until(lambda: len(results()) == 2)
+    decisions = {case["id"]: case["decision"] for case in results()}
+    assert decisions == {traces.id(0): "pass", traces.id(1): "needs_review"}

@@ -205,3 +205,23 @@ def test_a_state_that_cannot_be_used_is_refused(project, once, log, traces, agen
     assert "no watch state" in once("--state=out").err
     assert "no file matches" in once("--state=new", source="typo.jsonl").err
     assert "only JSON files" in once("--state=new", source="t.csv").err
+
+
+@pytest.mark.parametrize(("bad", "status"), [(1, 0), (2, 1), (9, 1)])
+def test_an_alert_that_is_certain_does_not_wait_for_more_traces(once, log, traces, bad, status):
+    log(traces.lines(range(bad), "delete_account"))
+    assert once().status == status
+
+
+def test_a_trace_that_met_an_outage_is_graded_after_it(
+    project, once, log, traces, endpoint, results
+):
+    project.write("gate_a.yaml", JUDGED)
+    endpoint.script = lambda r: error(503, "down", Retry_After="0")
+    log(traces.lines(range(2)))
+    assert once().json["counts"]["error"] == 2
+    endpoint.script = Request.grades
+    counts = once().json["counts"]
+    assert (counts["pass"], counts["error"]) == (2, 0)
+    assert [case["decision"] for case in results()] == ["error", "error", "pass", "pass"]
+    assert once().json["waiting"] == 0

@@ -44,6 +44,11 @@ class Grader:
             self.rolling = Rolling(standard)
         self._outcomes: list[tuple[Held, str]] = []
         self._lines: list[str] = []
+        # Traces that met an outage are graded again at each start, and once the judge answers.
+        self._postponed: set[str] = set()
+        self._on_last_try: set[str] = set()
+        self._judge_answered = False
+        store.resume_postponed()
 
     @property
     def at_limit(self) -> bool:
@@ -120,12 +125,21 @@ class Grader:
         """A trace that is graded again for late spans gets a line only if its decision changes."""
         online, regraded = self._task.online, held.earlier in DECISIONS
         self._note(held, record.decision)
+        sample, fault = Sample.of(held.key, record), record.trials[0].error
+        if fault and fault.culprit == "judge":
+            self._judge_answered = False
+            # One that fails while the judge answers others has a fault of its own.
+            if fault.kind == "outage" and held.key not in self._on_last_try:
+                self._postponed.add(held.key)
+        elif sample.confidence is not None:
+            self._judge_answered = True
+        self._on_last_try.discard(held.key)
         if record.decision != held.earlier:
             self._lines.append(safe_json(record))
             session.hooks.case_finished(record)
         if not regraded and record.trials[0].run is not None:
             self.graded_now += 1
-        self.rolling.add(Sample.of(held.key, record), online.window, regraded=regraded)
+        self.rolling.add(sample, online.window, regraded=regraded)
         # Often enough that a backlog cannot carry a bad spell through the window unseen.
         if self.rolling.added % max(1, online.window // 4) == 0:
             self.alerts += self.rolling.changes(online)
@@ -141,4 +155,7 @@ class Grader:
         if outcomes:
             self.alerts += self.rolling.changes(self._task.online)
             facts = {"counts": self.counts, "rolling": self.rolling, "alerts": self.alerts}
-            self._store.finish(outcomes, lines, **facts)
+            self._store.finish(outcomes, lines, self._postponed, **facts)
+            self._postponed = set()
+            if self._judge_answered:
+                self._on_last_try.update(self._store.resume_postponed())

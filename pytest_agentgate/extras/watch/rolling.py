@@ -131,7 +131,10 @@ class Rolling:
             value = getattr(figures, measure)
             if limit is None:
                 self.firing.pop(name, None)
-            if None in (limit, value) or figures.traces < min(spec.min_traces, spec.window):
+            if None in (limit, value):
+                continue
+            enough = min(spec.min_traces, spec.window)
+            if figures.traces < enough and not _is_lost(name, value, limit, figures.traces, enough):
                 continue
             excess = limit - value if side == "min" else value - limit
             crossed = round(excess, 9) > 0
@@ -150,6 +153,13 @@ class Rolling:
             elif name in self.firing and self.added - self.crossed_at[name] >= spec.window / 2:
                 del self.firing[name]
                 yield Alert(name, "resolved", value, limit, message)
+
+
+def _is_lost(name: str, mean: float, limit: float, traces: int, enough: int) -> bool:
+    """Whether a mean stays below its limit even if all the traces still to come are perfect."""
+    if name not in ("min_pass_rate", "min_mean_score"):
+        return False
+    return round(limit - (mean * traces + enough - traces) / enough, 9) > 0
 
 
 def _measure_drift(figures: Figures, before: Sequence[Sample], after: Sequence[Sample]) -> None:

@@ -9,14 +9,14 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.locking import FolderLock
-from pytest_agentgate.common.secrets import safe_json
+from pytest_agentgate.common.secrets import safe_json, sealed_json, unseal
 from pytest_agentgate.common.storage import check_format, unwritable
 from pytest_agentgate.inputs.traces import Span
 from pytest_agentgate.inputs.traces.conventions import kind_of
@@ -29,6 +29,7 @@ BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE cursors (inode TEXT PRIMARY KEY, path TEXT, offset INT, line INT, mark TEXT);
 -- A trace stays here for a while after it is graded, in case more of its spans come.
+-- `waiting` is 1 before it is graded, 0 after, and 2 while it waits for the judge to come back.
 CREATE TABLE held (
     key TEXT UNIQUE, kind TEXT, file TEXT, line INT, size INT, seen REAL, ended REAL, waiting INT
 );
@@ -67,7 +68,7 @@ class Arrival(NamedTuple):
 
     @classmethod
     def single(cls, key: str, kind: str, value: Any, file: str, line: int | None) -> "Arrival":
-        return cls(key, kind, [Piece(safe_json(value))], file, line)
+        return cls(key, kind, [Piece(sealed_json(value))], file, line)
 
 
 def span_arrivals(
@@ -78,7 +79,7 @@ def span_arrivals(
         key = span["trace_id"]
         arrival = traces.setdefault(key, Arrival(key, "spans", [], file, line))
         ended = math.inf if kind_of(span) in ("llm", "tool", "retriever") else span["end"] / 1e9
-        arrival.pieces.append(Piece(safe_json(span), span["span_id"], span["parent_id"], ended))
+        arrival.pieces.append(Piece(sealed_json(span), span["span_id"], span["parent_id"], ended))
     return list(traces.values())
 
 
@@ -173,14 +174,18 @@ class Store:
     def contents(self, key: str) -> list[Any]:
         with self._transaction() as db:
             rows = db.execute("SELECT data FROM pieces WHERE key = ? ORDER BY rowid", [key])
-            return [json.loads(data) for (data,) in rows]
+            return [unseal(json.loads(data)) for (data,) in rows]
 
     def waiting(self) -> int:
         with self._transaction() as db:
             return int(db.execute("SELECT count(*) FROM held WHERE waiting = 1").fetchone()[0])
 
     def finish(
-        self, outcomes: Sequence[tuple[Held, str]], lines: Sequence[str], **facts: Any
+        self,
+        outcomes: Sequence[tuple[Held, str]],
+        lines: Sequence[str],
+        postponed: Container[str] = (),
+        **facts: Any,
     ) -> None:
         """The lines go first. If the commit never comes, the next start cuts them off again."""
         size = self._append(lines)
@@ -190,11 +195,20 @@ class Store:
                 db.execute("REPLACE INTO done VALUES (?, ?)", [held.key, outcome])
                 # A trace that grew while it was being graded goes on waiting.
                 done = db.execute(
-                    "UPDATE held SET waiting = 0 WHERE key = ? AND size = ?", [held.key, held.size]
+                    "UPDATE held SET waiting = ? WHERE key = ? AND size = ?",
+                    [2 if held.key in postponed else 0, held.key, held.size],
                 )
                 freed += held.size * done.rowcount
             self.note(log_size=size, **facts)
             self.waiting_bytes -= freed
+
+    def resume_postponed(self) -> list[str]:
+        """Queue again the traces that met an outage of the judge. Returns their keys."""
+        with self._transaction() as db:
+            rows = db.execute("SELECT key, size FROM held WHERE waiting = 2").fetchall()
+            db.execute("UPDATE held SET waiting = 1 WHERE waiting = 2")
+            self.waiting_bytes += sum(size for _, size in rows)
+        return [key for key, _ in rows]
 
     def forget_graded(self, age: float) -> None:
         old = "FROM held WHERE waiting = 0 AND (kind != 'spans' OR seen < ?)"
@@ -235,7 +249,7 @@ class Store:
             "ended = excluded.ended, waiting = 1",
             arrival._asdict() | {"size": size, "now": time.time()},
         )
-        return size + (held[0] if held and not held[1] else 0)
+        return size + (held[0] if held and held[1] != 1 else 0)
 
     def _append(self, lines: Sequence[str]) -> int:
         """Add to `cases.jsonl` where the last commit left it. Returns its new size."""

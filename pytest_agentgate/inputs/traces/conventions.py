@@ -51,6 +51,11 @@ _INPUTS = ("input.value", "traceloop.entity.input", "gen_ai.task.input")
 _OUTPUTS = ("output.value", "traceloop.entity.output", "gen_ai.task.output")
 
 
+def states_its_kind(span: Span) -> bool:
+    kinds = (word(span["attributes"], key).lower() for key in _KIND_KEYS)
+    return any(kind in _KINDS or kind in ("event", "prompt", "unknown") for kind in kinds)
+
+
 def repeats_a_call(span: Span) -> bool:
     return _NOT_A_CALL.search(span["name"]) is not None
 
@@ -80,9 +85,10 @@ def agent_name(span: Span) -> str:
 
 def tool_name(span: Span) -> str:
     name = word(span["attributes"], "gen_ai.tool.name", "tool.name", "traceloop.entity.name")
-    own = span["name"].removeprefix("execute_tool").strip().removesuffix(".tool")
-    # These name the operation, and not the tool.
-    return name or ("" if own in ("ai.toolCall", "tool", "running tool") else own)
+    own = span["name"].removeprefix("execute_tool ").removesuffix(".tool")
+    # GenAI's spans are named `execute_tool NAME`, so another name there is not the tool's.
+    is_genai = "gen_ai.operation.name" in span["attributes"] and own == span["name"]
+    return name or ("" if is_genai or own == "ai.toolCall" else own)
 
 
 def model_name(span: Span) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from pytest_agentgate.common.jsonio import digest, structured
+from pytest_agentgate.common.jsonio import as_text, digest, structured
 from pytest_agentgate.inputs.transcripts.shapes import Fields, amount, fields, first, items, word
 
 # The attribute that lists the ids of spans which the trace is known to have.
@@ -137,8 +137,8 @@ def _observation(data: Fields, trace: str, place: int) -> Fields:
         **_status(failed and (word(data, "statusMessage", "status_message") or "failed")),
         "attributes": {
             "langfuse.observation.type": data.get("type"),
-            "input.value": data.get("input"),
-            "output.value": data.get("output"),
+            "langfuse.observation.input": as_text(data.get("input")) or None,
+            "langfuse.observation.output": as_text(data.get("output")) or None,
             "llm.model_name": data.get("model"),
             "langfuse.observation.usage_details": first(
                 data, "usageDetails", "usage_details", "usage"

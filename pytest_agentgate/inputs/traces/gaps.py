@@ -1,7 +1,7 @@
 """What a trace bears the marks of, and its run does not hold: calls, and hidden or cut content."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +10,7 @@ from pytest_agentgate.common.text import clip, printable
 from pytest_agentgate.inputs.traces import conventions
 from pytest_agentgate.inputs.traces.exports import EXPECTED_SPANS
 from pytest_agentgate.inputs.traces.spans import UNREADABLE, Span
+from pytest_agentgate.inputs.traces.tree import outside_checks
 from pytest_agentgate.inputs.traces.vendors import OFFERED_TOOLS
 from pytest_agentgate.inputs.transcripts.marks import marked_within, name_in
 from pytest_agentgate.inputs.transcripts.shapes import items
@@ -44,9 +45,11 @@ _CONTENT = (
 )
 
 
-def gaps(spans: Iterable[Span], names: Collection[str], ids: Collection[str]) -> Iterator[str]:
-    """`names` are those of the calls that were read, and `ids` those of all the trace's spans."""
-    for span in spans:
+def gaps(spans: list[Span], names: Collection[str], offered: Collection[str]) -> Iterator[str]:
+    """`names` are those of the calls that were read, and `offered` those of the agent's tools."""
+    ids = {span["span_id"] for span in spans}
+    parents = {span["parent_id"] for span in spans}
+    for span in outside_checks(spans):
         attributes, kind = span["attributes"], conventions.kind_of(span)
         where = f"the span {printable(clip(span['name'], 60))!r}"
         if reason := attributes.get(UNREADABLE):
@@ -55,10 +58,28 @@ def gaps(spans: Iterable[Span], names: Collection[str], ids: Collection[str]) ->
             yield "a run's child runs are missing; export the trace with them"
         elif not conventions.repeats_a_call(span) and _has_lost_call(span, kind, names):
             yield f"{where} shows a tool call that was not read; {_CONVENTION}"
+        elif span["name"] not in names and _may_be_a_call(span, kind, offered, parents):
+            yield f"{where} may be a tool call, and does not say so; {_CONVENTION}"
         elif kind in ("llm", "tool") and _is_hidden(span, kind):
             yield f"the content of {where} is hidden; {CAPTURE}"
         elif kind == "llm" and _is_cut(span):
             yield f"the reply in {where} is cut; raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
+
+
+def _may_be_a_call(
+    span: Span, kind: str | None, offered: Collection[str], parents: set[str]
+) -> bool:
+    """A plain span with a tool's name, or one that took an input and has no known kind."""
+    # A graph's node may share a tool's name, and has the spans of its own work below it.
+    if kind not in (None, "chain") or span["span_id"] in parents:
+        return False
+    if span["name"] in offered:
+        return True
+    return (
+        kind is None
+        and conventions.given(span) is not None
+        and not (conventions.states_its_kind(span) or conventions.repeats_a_call(span))
+    )
 
 
 def _has_lost_call(span: Span, kind: str | None, names: Collection[str]) -> bool:

@@ -11,7 +11,7 @@ from pytest_agentgate.inputs.traces import conventions, model_calls
 from pytest_agentgate.inputs.traces.gaps import CAPTURE, HIDDEN, gaps
 from pytest_agentgate.inputs.traces.spans import Span
 from pytest_agentgate.inputs.traces.timeline import Timeline
-from pytest_agentgate.inputs.traces.tree import Node, agent_nodes, outside_checks
+from pytest_agentgate.inputs.traces.tree import Node, agent_nodes
 from pytest_agentgate.inputs.transcripts.endings import announces_calls, ending_of
 from pytest_agentgate.inputs.transcripts.messages import is_conversation, is_message, read_message
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, items, word
@@ -46,8 +46,7 @@ def trace_row(spans: Iterable[Span]) -> dict[str, Any] | None:
         actions = [n for n in nodes if n.kind in ("llm", "tool", "retriever") and not n.is_wrapper]
         timeline = Timeline(actions)
         run = _run(nodes, actions, timeline) if nodes else Run()
-        ids = {span["span_id"] for span in spans}
-        unread = [*timeline.unread, *gaps(outside_checks(spans), timeline.tool_names, ids)]
+        unread = [*timeline.unread, *gaps(spans, timeline.tool_names, timeline.offered_tools)]
     except (UsageError, RecursionError) as error:
         cause = error if isinstance(error, UsageError) else "a message is nested too deeply"
         raise UsageError(f"trace {spans[0]['trace_id'][:64]!r}: {cause}") from None
@@ -118,6 +117,7 @@ def _run(nodes: list[Node], actions: list[Node], timeline: Timeline) -> Run:
         unread=unread,
         offered_tools=timeline.offered_tools,
         model_calls=timeline.model_calls,
+        sees_documents=any(node.kind == "retriever" for node in actions),
     )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pytest_agentgate.inputs.traces import conventions, model_calls, tool_calls
 from pytest_agentgate.inputs.traces.tree import Node
 from pytest_agentgate.inputs.traces.vendors import OFFERED_TOOLS
-from pytest_agentgate.inputs.transcripts.shapes import items
+from pytest_agentgate.inputs.transcripts.shapes import items, word
 from pytest_agentgate.inputs.transcripts.steps import UNNAMED_TOOL, document_step
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 from pytest_agentgate.inputs.transcripts.usage import model_call
@@ -85,6 +85,7 @@ class Timeline:
             call = model_call(conventions.usage(counted or node.span), model or "")
         else:
             call = reply.model_calls[-1]
+        call.reply_id = word(node.span["attributes"], "gen_ai.response.id") or call.reply_id
         call.latency = (node.span["end"] - node.span["start"]) / 1e9 or None
         self.model_calls.append(call)
         offered = (name for span in spans for name in items(span["attributes"].get(OFFERED_TOOLS)))

@@ -21,8 +21,8 @@ _KINDS = {
 
 def translated(attributes: Fields) -> Fields:
     """The attributes in the common names. Where a span has both, the common ones stand."""
-    for mark, translate in _VENDORS:
-        if mark in attributes:
+    for marks, translate in _VENDORS:
+        if not attributes.keys().isdisjoint(marks):
             for key, value in translate(attributes).items():
                 if value is not None:
                     attributes.setdefault(key, value)
@@ -45,9 +45,9 @@ def _names_in(definitions: str) -> tuple[str, ...]:
     return tuple(tool_names(value if isinstance(value, list) else [value]))
 
 
-def _kind(name: Any) -> str:
+def _kind(name: Any) -> str | None:
     name = as_text(name).lower()
-    return _KINDS.get(name, name)
+    return _KINDS.get(name, name) or None
 
 
 def _usage(given: Any, made: Any, total: Any) -> Fields:
@@ -154,11 +154,11 @@ def _any_agent(attributes: Fields) -> Fields:
     return {"gen_ai.output.messages": [reply]}
 
 
-# Each convention is known by one attribute that it puts on all of its spans.
-_VENDORS: list[tuple[str, Callable[[Fields], Fields]]] = [
-    ("langfuse.observation.type", _langfuse),
-    ("langsmith.span.kind", _langsmith),
-    ("mlflow.spanType", _mlflow),
-    ("ai.operationId", _vercel),
-    ("gen_ai.output", _any_agent),
+# Each convention, and the attributes by which it is known.
+_VENDORS: list[tuple[tuple[str, ...], Callable[[Fields], Fields]]] = [
+    (("langfuse.observation.type", "langfuse.observation.input"), _langfuse),
+    (("langsmith.span.kind",), _langsmith),
+    (("mlflow.spanType", "mlflow.spanInputs"), _mlflow),
+    (("ai.operationId",), _vercel),
+    (("gen_ai.output",), _any_agent),
 ]

@@ -108,7 +108,9 @@ def read_response(transcript: Transcript, value: Any) -> bool:
         return False
     transcript.check(data, but=_REPLY_KEYS)
     model = word(data, "model", "model_version", "modelVersion")
-    transcript.used(first(data, *_USAGE) or {}, model)
+    transcript.used(
+        first(data, *_USAGE) or {}, model, word(data, "id", "responseId", "response_id")
+    )
     transcript.ended(reason, calls_before)
     if blocked:
         transcript.error = Ending.FILTER.value

@@ -155,6 +155,7 @@ def _read_reply(transcript: Transcript, data: Fields, content: Any) -> None:
     transcript.used(
         first(data, "usage", "usage_metadata") or first(about, "token_usage", "usage"),
         word(data, "model", "model_name") or word(about, "model_name", "model"),
+        word(data, "provider_response_id") or word(about, "id") or word(data, "id"),
     )
     if name := word(data, "name"):
         transcript.spoken_by(name)

@@ -108,7 +108,7 @@ def _openai_agents(result: Fields, asked: Any, new_items: Any) -> Run:
             transcript.unknown_part(raw)
     responses = items(first(result, "raw_responses", "model_responses"))
     for response in responses:
-        transcript.used(fields(response).get("usage"))
+        transcript.used(fields(response).get("usage"), "", word(fields(response), "response_id"))
     # The context's count includes the agents that ran as tools.
     total = token_count(fields(first(result, "context_wrapper", "context")).get("usage"))
     transcript.tokens = total or transcript.tokens

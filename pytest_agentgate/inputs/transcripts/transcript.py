@@ -87,12 +87,13 @@ class Transcript:
     def offer(self, names: Iterable[str]) -> None:
         self.offered_tools = list(dict.fromkeys([*self.offered_tools, *names]))
 
-    def used(self, usage: Any, model: str = "") -> None:
+    def used(self, usage: Any, model: str = "", reply_id: str = "") -> None:
         """Note a call to a model, unless `usage` is None."""
         self.model = model or self.model
         if usage is None:
             return
         self.model_calls.append(model_call(usage, self.model or ""))
+        self.model_calls[-1].reply_id = reply_id or None
         if (tokens := token_count(usage)) is not None:
             self.tokens = (self.tokens or 0) + tokens
 

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, structured
+from pytest_agentgate.common.storage import load
 from pytest_agentgate.inputs.transcripts.events import event_reader
 from pytest_agentgate.inputs.transcripts.exchanges import offered_tools
 from pytest_agentgate.inputs.transcripts.marks import call_of
@@ -26,7 +27,8 @@ from pytest_agentgate.inputs.transcripts.usage import token_count
 from pytest_agentgate.model.run import ModelCall, Run, Step, StepKind, ToolCall
 
 _RUN_KEYS = {field.name for field in dataclasses.fields(Run)}
-_MODEL_CALL_KEYS = {field.name for field in dataclasses.fields(ModelCall)}
+# People write these by hand too, so they are read with more tolerance than the others.
+_LOOSE_KEYS = {"output", "steps", "input", "latency", "tokens", "model", "error"}
 _MESSAGES = ("messages", "all_messages", "trajectory", "events")
 _CALL_LISTS = (
     *("tool_calls", "toolCalls", "tools_called", "toolsCalled", "function_calls", "tool_uses"),
@@ -57,17 +59,17 @@ def stored_run(data: Fields) -> Run | None:
         return None
     if not steps and "output" not in data:
         return None
-    run = Run(data.get("output"), map(_stored_step, map(fields, steps)))
-    if "sees_tools" in data:
-        run.sees_tools = data["sees_tools"] is True or bool(run.tool_calls)
-    else:
-        # Format 1 did not say. A run that is only its answer came from a bare text.
-        run.sees_tools = not steps or any(step.kind != "assistant" for step in run.steps)
-    run.unread = [as_text(note) for note in items(data.get("unread"))]
-    run.offered_tools = [as_text(name) for name in items(data.get("offered_tools"))]
-    for call in map(fields, items(data.get("model_calls"))):
-        run.model_calls.append(ModelCall(**{k: call[k] for k in call.keys() & _MODEL_CALL_KEYS}))
-    run.cost, run.error = amount(data.get("cost")), word(data, "error") or None
+    # Format 1 did not say. A run that is only its answer came from a bare text.
+    sees_tools = not steps or any(fields(step)["kind"] != "assistant" for step in steps)
+    facts = {key: data[key] for key in data.keys() - _LOOSE_KEYS if data[key] is not None}
+    calls = load(list[ModelCall], facts.pop("model_calls", []), "the run's model_calls")
+    run = Run(
+        data.get("output"),
+        map(_stored_step, map(fields, steps)),
+        error=word(data, "error") or None,
+        model_calls=calls,
+        **{"sees_tools": sees_tools, **facts},
+    )
     return _with_facts(run, data)
 
 
@@ -79,6 +81,7 @@ def _stored_step(data: Fields) -> Step:
         step.call.result = stored.get("result")
         step.call.error = as_text(stored.get("error")) or None
         step.call.invalid_args = word(stored, "invalid_args") or step.call.invalid_args
+        step.call.unreachable = stored.get("unreachable") is True
         step.call.executed = stored.get("executed") is not False
     return step
 
@@ -113,7 +116,9 @@ def written_run(value: Any, data: Fields, *, transcript: bool) -> Run | None:
             output = value
     if output is None and gathered.output is None and data.get("error"):
         gathered.error = as_text(data["error"])
-    return _with_facts(gathered.run(output), data)
+    run = gathered.run(output)
+    run.sees_documents = run.sees_documents or lists_documents(data)
+    return _with_facts(run, data)
 
 
 def read_history(transcript: Transcript, values: Any) -> None:
@@ -134,6 +139,11 @@ def documents_in(data: Fields) -> list[Step]:
     return [
         document_step(document) for document in items(structured(found)) or filter(None, [found])
     ]
+
+
+def lists_documents(data: Fields) -> bool:
+    """An empty list says that nothing was retrieved."""
+    return any(isinstance(data.get(key), list | tuple) for key in _DOCUMENTS)
 
 
 def _has_documents(value: Any) -> bool:
