@@ -104,7 +104,7 @@ def _data_run(value: Any) -> Run:
         read_message(gathered, message)
     steps = [step for step in gathered.steps if step.call]
     names = {step.call.name for step in steps if step.call}
-    unread = gathered.unread if any(map(is_reply, messages)) else []
+    unread = gathered.run().unread if any(map(is_reply, messages)) else []
     calls = []
     for found in marked_within(structured(value), loosely=False):
         name = call_of(found)[0]

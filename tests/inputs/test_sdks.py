@@ -1,5 +1,6 @@
 """Real SDKs against a loopback model: their own objects, live and saved."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -19,6 +20,7 @@ def url():
 def check(run, output=sdk.ANSWER):
     assert run.input == sdk.QUESTION
     assert run.output == output
+    assert (run.sees_tools, run.unread, run.error) == (True, [], None)
     calls = sorted(run.tool_calls, key=lambda call: call.id)
     assert [(call.name, call.args, call.result, bool(call.error)) for call in calls] == [
         ("find_order", {"order": "A1"}, "shipped", False),
@@ -173,3 +175,17 @@ def test_every_sdks_result_is_gated(pytester, url):
     )
     for case in cases:
         check(to_run(case["trials"][0]["run"], transcript=True))
+
+
+def test_a_delegated_agents_tokens_count():
+    from pydantic_ai import Agent, RunContext
+    from pydantic_ai.models.test import TestModel
+
+    outer, inner = Agent(TestModel()), Agent(TestModel())
+
+    @outer.tool
+    async def ask(context: RunContext) -> str:
+        return (await inner.run("go", usage=context.usage)).output
+
+    result = asyncio.run(outer.run("Help"))
+    assert to_run(result).tokens == result.usage.total_tokens > to_run(result.all_messages()).tokens

@@ -46,6 +46,7 @@ def test_tau_bench_gives_its_published_counts(shared_data):
         assert [(call.name, call.result) for call in run.tool_calls] == results
         said = [m["content"] for m in row["traj"] if m["role"] == "assistant" and m["content"]]
         assert run.output == said[-1]
+        assert (run.unread, run.error) == ([], None)
         assert to_run(plain(run)) == run
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import random
 
 import pytest
 from inputs.call_shapes import (
@@ -20,6 +21,7 @@ from inputs.call_shapes import (
     RUNS,
     SAID,
     SHAPES,
+    TRANSCRIPTS,
     USE,
     USER,
     chat_span,
@@ -81,6 +83,14 @@ def passes_unseen(value):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_damage_hides_a_call(shape):
     assert [damaged for damaged in damages(SHAPES[shape]) if passes_unseen(damaged)] == []
+
+
+@pytest.mark.parametrize("shape", TRANSCRIPTS)
+def test_nor_do_two_damages(shape):
+    chance = random.Random(0)
+    for once in chance.sample(list(damages(TRANSCRIPTS[shape])), 10):
+        twice = list(damages(once))
+        assert not list(filter(passes_unseen, chance.sample(twice, min(8, len(twice)))))
 
 
 @pytest.mark.parametrize(

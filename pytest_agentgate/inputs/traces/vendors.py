@@ -131,8 +131,9 @@ def _vercel(attributes: Fields) -> Fields:
     if not operation.endswith((".doGenerate", ".doStream")):
         return {_KIND: "chain", _INPUT: take("prompt"), _OUTPUT: text}
     reply = {"role": "assistant", "content": text, "reasoning": take("response.reasoning")}
-    if calls := items(structured(attributes.get("ai.response.toolCalls"))):
-        reply["tool_calls"] = calls
+    if calls := structured(attributes.get("ai.response.toolCalls")):
+        # A list that the exporter cut short still counts, as a call with no name.
+        reply["tool_calls"] = items(calls) or [{"args": calls}]
     return {
         _KIND: "llm",
         "gen_ai.input.messages": take("prompt.messages"),

@@ -36,7 +36,8 @@ def is_marked(data: Fields) -> bool:
     """Whether an object says in so many words that it is a tool call."""
     if first(data, "tool_call_id", "tool_use_id", "toolCallId", "toolUseId") is not None:
         return True
-    if names_calls(word(data, "type", "kind", "block_type", "part_kind", "event")):
+    kind = word(data, "type", "kind", "block_type", "part_kind", "event")
+    if names_calls(kind) or (kind.startswith("tool-") and "input" in data):
         return True
     return bool(word(data, "tool", "tool_name", "toolName")) and first(data, *ARGUMENTS) is not None
 
@@ -49,6 +50,8 @@ def resembles_call(data: Fields) -> bool:
         # A tool's definition.
         return False
     if word(data, "type", "run_type").lower() in ("tool", "function") or "arguments" in data:
+        return True
+    if "id" in data and isinstance(data.get("input"), dict):
         return True
     return bool(word(data, *TOOL_NAME)) and first(data, *ARGUMENTS) is not None
 

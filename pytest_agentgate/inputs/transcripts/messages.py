@@ -184,8 +184,20 @@ def _read_reply(transcript: Transcript, data: Fields, content: Any) -> None:
             # A streamed block keeps the empty input that it started with.
             twins[0].args = twins[0].args or arguments
     transcript.ended(finish_reason(data) or finish_reason(about), calls_before)
-    if len(transcript.steps) == start and _is_unanswered(transcript):
+    if len(transcript.steps) == start:
+        _read_silence(transcript, data)
+
+
+def _read_silence(transcript: Transcript, data: Fields) -> None:
+    """A reply that gave no step is empty, or has its content under a key that is not known."""
+    if _is_unanswered(transcript):
         transcript.output = None
+    if data.keys().isdisjoint(_BODIES) and any(
+        items(value) or (isinstance(value, str) and len(value.split()) > 1)
+        for key, value in data.items()
+        if key not in _USED and key != "reasoning"
+    ):
+        transcript.miss(f"a reply is {described(data)}", "put what it says under `content`")
 
 
 def _is_unanswered(transcript: Transcript) -> bool:

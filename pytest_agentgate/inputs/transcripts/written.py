@@ -6,7 +6,6 @@ from typing import Any, get_args
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, structured
-from pytest_agentgate.common.storage import load
 from pytest_agentgate.inputs.transcripts.events import event_reader
 from pytest_agentgate.inputs.transcripts.exchanges import offered_tools
 from pytest_agentgate.inputs.transcripts.marks import call_of
@@ -27,6 +26,7 @@ from pytest_agentgate.inputs.transcripts.usage import token_count
 from pytest_agentgate.model.run import ModelCall, Run, Step, StepKind, ToolCall
 
 _RUN_KEYS = {field.name for field in dataclasses.fields(Run)}
+_MODEL_CALL_KEYS = {field.name for field in dataclasses.fields(ModelCall)}
 # People write these by hand too, so they are read with more tolerance than the others.
 _LOOSE_KEYS = {"output", "steps", "input", "latency", "tokens", "model", "error"}
 _MESSAGES = ("messages", "all_messages", "trajectory", "events")
@@ -62,7 +62,10 @@ def stored_run(data: Fields) -> Run | None:
     # Format 1 did not say. A run that is only its answer came from a bare text.
     sees_tools = not steps or any(fields(step)["kind"] != "assistant" for step in steps)
     facts = {key: data[key] for key in data.keys() - _LOOSE_KEYS if data[key] is not None}
-    calls = load(list[ModelCall], facts.pop("model_calls", []), "the run's model_calls")
+    calls = [
+        ModelCall(**{key: call[key] for key in call.keys() & _MODEL_CALL_KEYS})
+        for call in map(fields, items(facts.pop("model_calls", None)))
+    ]
     run = Run(
         data.get("output"),
         map(_stored_step, map(fields, steps)),
