@@ -38,7 +38,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 def parse_json(text: str, path: Path, line: int | None = None) -> Any:
     """`text` is the whole file, or else its `line`."""
     # Logs that cut an emoji in half hold a lone surrogate, which no UTF-8 file or request can.
-    if _SURROGATE.search(text):
+    if "\\" in text and _SURROGATE.search(text):
         text = _ESCAPE.sub(lambda match: match[1] or r"\ufffd", text)
     try:
         value = _DECODER.decode(text)

@@ -2,8 +2,9 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,11 +14,25 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.inputs.limits import MAX_FILE, MAX_LINE, too_large
 
 UTF8 = "utf-8-sig"
-# A few lines are enough, and a damaged byte after them is then an error, not a reason to guess.
 _SAMPLE_LINES, _SAMPLE_LINE_BYTES = 10, 1 << 16
-_READ = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
+_READ = ("gb18030", "cp1252")
 # Other code pages that spreadsheets write. They are candidates only so that they are not misread.
-_REFUSED = ["big5", "cp932", "cp949"]
+_REFUSED = [
+    "big5",
+    "cp932",
+    "cp949",
+    "cp874",
+    "cp866",
+    "koi8-r",
+    "cp1250",
+    "cp1251",
+    "cp1253",
+    "cp1254",
+    "cp1255",
+    "cp1256",
+]
+# Bytes outside ASCII, with a little of their line. More English than this would outweigh them.
+_PASSAGE = re.compile(rb"[^\x80-\xff\n]{0,6}(?:[\x80-\xff][^\x80-\xff\n]{0,6})+")
 _REMEDY = 'save it as UTF-8 (in Excel or WPS: "CSV UTF-8"), or give the dataset its `encoding`'
 
 
@@ -47,20 +62,31 @@ def encoding_of(path: Path) -> str:
 
 def table_encoding(path: Path) -> str:
     """As `encoding_of`, or the code page in which a spreadsheet saved a table."""
+    if (marked := encoding_of(path)) != UTF8:
+        return marked
+    with reading(path), path.open("rb") as file:
+        lines = iter(partial(file.readline, _SAMPLE_LINE_BYTES), b"")
+        sample = b"".join(islice((line for line in lines if not line.isascii()), _SAMPLE_LINES))
+    passages = _PASSAGE.findall(sample)
+    # A table that starts or goes on as UTF-8 is read as that, and a damaged byte is then an error.
+    if not passages or _decoded(passages[0], UTF8) or _decoded(b" ".join(passages[1:]), UTF8):
+        return UTF8
     import chardet
 
-    with reading(path), path.open("rb") as file:
-        # Plain ASCII lines tell nothing, and many of them would outweigh the few that do.
-        lines = iter(partial(file.readline, _SAMPLE_LINE_BYTES), b"")
-        telling = (line for line in lines if not line.isascii() or b"\0" in line)
-        sample = b"".join(islice(telling, _SAMPLE_LINES))
-    found = chardet.detect(
-        sample, include_encodings=_READ + _REFUSED, no_match_encoding="utf-8", compat_names=False
-    )
-    encoding = codec_name(found["encoding"] or UTF8)
-    if encoding not in _READ:
-        raise UsageError(f"{path} is not UTF-8, and its encoding is unclear; {_REMEDY}")
-    return encoding
+    sample = b" ".join(passages)
+    found = chardet.detect(sample, include_encodings=[*_READ, *_REFUSED], no_match_encoding=None)
+    # Code pages overlap: "Müller" is the same text whichever of several chardet names.
+    text = found["encoding"] and _decoded(sample, found["encoding"])
+    for encoding in _READ:
+        if text and text == _decoded(sample, encoding):
+            return encoding
+    raise UsageError(f"{path} is not UTF-8, and its encoding is unclear; {_REMEDY}")
+
+
+def _decoded(data: bytes, encoding: str) -> str | None:
+    with suppress(UnicodeError):
+        return data.decode(encoding)
+    return None
 
 
 @contextmanager
