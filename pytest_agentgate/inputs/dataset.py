@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,15 +9,15 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.common.text import clip, printable
 from pytest_agentgate.common.validation import Count, Spec
 from pytest_agentgate.inputs import fields as parse
+from pytest_agentgate.inputs.check_fields import refuse_unread_checks
 from pytest_agentgate.inputs.identity import canonical, fingerprint, slug
 from pytest_agentgate.inputs.limits import too_deep
-from pytest_agentgate.inputs.mapping import FieldMap, Mapped
+from pytest_agentgate.inputs.mapping import FieldMap, Mapped, Paths
+from pytest_agentgate.inputs.recorded import recorded_run
 from pytest_agentgate.inputs.row import Row
-from pytest_agentgate.inputs.runs import to_run
 from pytest_agentgate.inputs.sources import RowReader, source_name, source_rows
 from pytest_agentgate.inputs.text_files import codec_name
 from pytest_agentgate.model.case import Case
@@ -27,6 +26,7 @@ from pytest_agentgate.model.vocabulary import Kind, Split
 
 __all__ = ["DatasetSpec", "RowReader", "dataset_version", "iter_cases", "load_cases"]
 
+_ASKED = frozenset({"input", "turns", "user", "trajectory"})
 _HOUSEKEEPING = frozenset({"tags", "weight", "kind", "split", "xfail", "skip"})
 
 
@@ -35,8 +35,9 @@ class DatasetSpec(Spec):
 
     source: Any
     recorded: bool = False
-    # None says that the data's field of that name is not the standard one.
-    fields: dict[str, str | None] | None = None
+    # A list or a mapping makes one field of several columns. None says that the data's field of
+    # that name is not the standard one.
+    fields: Paths | None = None
     repeat: Count | None = None
     min_passes: Count | None = None
     kind: Annotated[Kind | None, BeforeValidator(parse.known_kind)] = None
@@ -100,6 +101,13 @@ class _Builder:
         data = row.data if type(row.data) is dict else self._as_mapping(row.data)
         mapped = self.fields.apply(data)
         values = mapped.values
+        if mapped.shape.checks:
+            refuse_unread_checks(data, mapped.shape.checks)
+        if row.in_table and mapped.shape.flat_input and _ASKED.isdisjoint(mapped.row):
+            mapped.row["input"] = {key: data[key] for key in mapped.shape.flat_input}
+            # A recorded table's columns may hold its outcome, which the judge must not be shown.
+            if not self._recorded:
+                values["input"] = mapped.row["input"]
         case = Case(
             "",
             values.get("input"),
@@ -114,7 +122,7 @@ class _Builder:
             self._add_housekeeping(case, mapped, row.defaults or {})
         if self._recorded:
             case.content = fingerprint(canonical(case.input) + canonical(case.expected))
-            case.run = self._run(mapped, data, skipped=bool(case.skip))
+            case.run = recorded_run(self.fields, mapped, data, skipped=bool(case.skip))
             if case.input is None:
                 case.input = case.run.input
         else:
@@ -142,8 +150,12 @@ class _Builder:
             file_kind = parse.parse_kind(defaults.get("kind"))
             case.split = parse.parse_split(defaults.get("split")) or spec.split
             mapped.row.update({name: v for name, v in defaults.items() if name not in values})
-        tags = case.tags + mapped.kind_hints if mapped.shape.hints else case.tags
         own_kind = parse.parse_kind(values.get("kind"))
+        tags = case.tags
+        if mapped.shape.hints:
+            tags += (
+                mapped.kind_hints if own_kind else tuple(map(parse.hinted_kind, mapped.kind_hints))
+            )
         case.kind = parse.kind_of(own_kind, tags, file_kind, spec.kind)
         case.split = parse.parse_split(values.get("split")) or case.split
         case.xfail = parse.parse_reason(values.get("xfail"), "xfail")
@@ -166,38 +178,6 @@ class _Builder:
                 + ("; to grade what it stores, pass recorded=True" if stored else "")
             )
 
-    def _run(self, mapped: Mapped, data: Mapping[Any, Any], *, skipped: bool) -> Run:
-        values = mapped.values
-        trajectory = structured(values.get("trajectory"))
-        # A transcript with no messages adds nothing to an output.
-        if trajectory is not None and trajectory not in ([], ""):
-            run = to_run(trajectory, transcript=True)
-            if "output" in values:
-                run = replace(run, output=to_run(values["output"]).output)
-        elif "output" in values:
-            run = to_run(values["output"])
-            if mapped.shape.calls and not run.tool_calls:
-                run = _with_calls(run, mapped.row)
-        elif skipped:
-            run = Run()
-        else:
-            run = self._whole_row(mapped, data)
-        if "latency" in values:
-            run = replace(run, latency=parse.parse_number(values["latency"], "latency"))
-        if "tokens" in values:
-            run = replace(run, tokens=round(parse.parse_number(values["tokens"], "tokens")))
-        return run
-
-    def _whole_row(self, mapped: Mapped, data: Mapping[Any, Any]) -> Run:
-        """A row with no stored answer may itself be one: an SDK's saved response."""
-        name = "trajectory" if "trajectory" in self.fields.paths else "output"
-        if name not in self.fields.paths and name not in mapped.row:
-            with suppress(UsageError):
-                return to_run(data, transcript=True)
-        raise UsageError(
-            f"the recorded row has no output or trajectory; {self.fields.remedy(name, mapped.row)}"
-        )
-
     def _made_id(self, case: Case, mapped: Mapped, data: Mapping[Any, Any]) -> str:
         asked = case.input
         if asked is None:
@@ -208,14 +188,6 @@ class _Builder:
         made = f"{slug(asked)}-{digest[:8]}"
         count = self._made_ids[made] = self._made_ids.get(made, 0) + 1
         return made if count == 1 else f"{made}-{count}"
-
-
-def _with_calls(run: Run, row: Mapping[str, Any]) -> Run:
-    """A rule on tools must see the calls that a row lists beside its output."""
-    listed = {name: row.get(name) for name in ("tool_calls", "intermediate_steps", "steps")}
-    written = {name: calls for name, calls in listed.items() if calls} | {"output": run.output}
-    whole = to_run(written)
-    return run if whole.output is written else whole
 
 
 def _given_id(value: Any) -> str:

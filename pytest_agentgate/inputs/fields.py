@@ -46,6 +46,9 @@ _FIELDS = {
     "latency": "耗时",
     "tokens": "",
     "timestamp": "时间戳",
+    "hard_gate": "hard_gates rules hard_rules 硬门槛 硬性规则",
+    "soft_gate": "soft_gates soft_rules 软门槛 软性规则",
+    "criteria": "评分标准 评判标准",
 }
 FIELDS = tuple(_FIELDS)
 COLUMNS = _by_key(_FIELDS)
@@ -53,29 +56,66 @@ COLUMNS = _by_key(_FIELDS)
 KIND_HINTS = ("类型", "类别", "分类")
 
 _KIND_SPELLINGS: dict[Kind, str] = {
-    "regular": "常规 普通",
+    "regular": "常规 普通 基础 正常",
     "regression": "regressions 回归",
-    "bad_case": "bad_cases 坏例 坏案例",
-    "online": "线上 在线",
+    "bad_case": "bad_cases 坏例 坏案例 历史bad_case 历史坏例",
+    "online": "线上 在线 线上回流 回流",
     "adversarial": "对抗",
     "red_team": "red_teams red_teaming 红队",
     "safety": "安全 安全性",
-    "judge_validation": "裁判验证",
+    "judge_validation": "裁判验证 judge验证 评估器验证",
 }
 _SPLIT_SPELLINGS: dict[Split, str] = {
     "train": "training 训练",
     "validation": "val valid dev 验证",
-    "generalization": "generalisation test holdout held_out 泛化 测试",
-    "online": "线上 在线",
+    "generalization": "generalisation test holdout held_out 泛化 泛化验证 测试",
+    "online": "线上 在线 线上回流 回流",
 }
 _KINDS = _by_key(_KIND_SPELLINGS)
 _SPLITS = _by_key(_SPLIT_SPELLINGS)
 _BETWEEN_TAGS = re.compile(r"[,;|，；、\n]")
 _STRICT_KEYS = [name_key(kind) for kind in sorted(NEVER_TOLERATED)]
 _NO = frozenset(
-    {"", "false", "no", "n", "0", "0.0", "off", "none", "null", "n/a", "否", "不", "无"}
+    (
+        "",
+        *[
+            "false",
+            "no",
+            "n",
+            "0",
+            "0.0",
+            "off",
+            "none",
+            "null",
+            "n/a",
+            "否",
+            "不",
+            "无",
+            "不是",
+            "假",
+        ],
+    )
 )
-_YES = frozenset({"true", "yes", "y", "1", "1.0", "on", "x", "是"})
+_YES = frozenset(["true", "yes", "y", "1", "1.0", "on", "x", "✓", "✔", "√", "是", "真"])
+# The field's own name is a yes ("跳过"), and with a negation before it a no ("不跳过").
+_SWITCHES = {"skip": ("skip", "skipped", "跳过"), "xfail": ("xfail", "预期失败")}
+_NEGATIONS = (
+    "no",
+    "not",
+    "dont",
+    "don't",
+    "donot",
+    "never",
+    "不",
+    "不要",
+    "不用",
+    "无需",
+    "未",
+    "非",
+)
+_ONE_WORD_REASONS = ("flaky", "broken", "slow", "todo", "wip", "later", "obsolete", "duplicate")
+# What may follow the name of a kind or a split: 红队样本集, "safety test cases".
+_SET_WORD = re.compile(r"(sets?|cases?|tests?|samples?|data|测试|评测|数据|样本|用例|案例|集|类)$")
 
 
 class Fields(dict[Any, Any]):
@@ -161,11 +201,30 @@ def strictest(kinds: Iterable[Kind | None]) -> Kind:
     )
 
 
+def truth(value: Any) -> bool | None:
+    """True for the ways to write yes, false for those to write no, and None for anything else."""
+    key = name_key(text_of(value))
+    return True if key in _YES else False if key in _NO else None
+
+
 def parse_reason(value: Any, field: str) -> str | None:
     """Why a case is skipped or expected to fail; None where it is not."""
-    if value is None or (key := name_key(text_of(value))) in _NO:
+    if value is None or (key := name_key(text := text_of(value))) in _NO:
         return None
-    return f"marked {field} in the dataset" if key in _YES else text_of(value)
+    names = _SWITCHES[field]
+    if key in _YES or key in names:
+        return f"marked {field} in the dataset"
+    if any(key == negation + name for negation in _NEGATIONS for name in names):
+        return None
+    # One word may as well mean "no" as be a reason, and a wrong guess would drop the case.
+    words = re.findall(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+", text)
+    is_chinese_word = len(words) < 5 and not re.search(r"[\s:：]", text) and not text.isascii()
+    if field == "skip" and key not in _ONE_WORD_REASONS and (len(words) < 2 or is_chinese_word):
+        raise UsageError(
+            f"{field} is {clip(text, 60)!r}, which is not understood; write true or false, "
+            f"or a reason of several words, such as {f'reason: {clip(text, 30)}'!r}{_own(field)}"
+        )
+    return text
 
 
 def parse_number(value: Any, field: str, *, positive: bool = False) -> float:
@@ -188,6 +247,8 @@ def _word(value: Any, field: str, words: dict[str, Word], known: Iterable[str]) 
         return None
     if word := words.get(_word_key(text)):
         return word
+    if not text.isascii():
+        known = [spelling for spelling in words if not spelling.isascii()]
     raise UsageError(
         f"unknown {field} {clip(text, 60)!r}; {suggestion(clip(text), known)}{_own(field)}"
     )
@@ -197,9 +258,22 @@ def _word(value: Any, field: str, words: dict[str, Word], known: Iterable[str]) 
 def _word_key(text: str) -> str:
     """Also drops punctuation, and a trailing "set" or "cases" in either language."""
     key = re.sub(r"\W", "", name_key(text))
-    if key in _KINDS or key in _SPLITS:
-        return key
-    return re.sub(r"(sets?|cases?|tests?|(测试|评测|数据)?(集|类|用例|案例|样本)|测试)$", "", key)
+    while key not in _KINDS and key not in _SPLITS and (ending := _SET_WORD.search(key)):
+        key = key[: ending.start()]
+    return key
+
+
+@lru_cache(maxsize=4096)
+def hinted_kind(text: str) -> str:
+    """A cell under 类型, which may hold a team's own category, but not half of a strict kind."""
+    key = _word_key(text)
+    named = [kind for word, kind in _KINDS.items() if kind in NEVER_TOLERATED and word in key]
+    if named and key not in _KINDS:
+        raise UsageError(
+            f"the category {clip(text, 60)!r} is nearly the kind {named[0]!r}, which is never "
+            "tolerated; correct it, or say which kind the case is in a column `kind` (用例类型)"
+        )
+    return text
 
 
 @lru_cache(maxsize=4096)
@@ -216,4 +290,6 @@ def _tag_kind(tag: str, refuse_near: bool) -> Kind | None:
 
 
 def _own(field: str) -> str:
+    if field not in FIELDS:
+        return ""
     return f" (if this field is your own, pass fields={{{field!r}: None}})"

@@ -12,6 +12,7 @@ class Row(NamedTuple):
     sheet: str | None = None
     # What its file says of all its rows.
     defaults: dict[str, Any] | None = None
+    in_table: bool = False
 
     @property
     def place(self) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.inputs.files import SUFFIXES, Row, read_rows
+from pytest_agentgate.inputs.formats import translated
+from pytest_agentgate.inputs.formats.adk import CONFIG_NAME
 from pytest_agentgate.inputs.mapping import FieldMap
 from pytest_agentgate.inputs.traces import is_spans, trace_rows
 from pytest_agentgate.inputs.transcripts.messages import is_message
@@ -24,7 +26,7 @@ def source_rows(
             raise UsageError(
                 f"a dataset is a path, a glob or a list of dicts, not {type(source).__name__}"
             )
-        yield from _grouped(_numbered(source, None), fields)
+        yield from _grouped(translated(_numbered(source, None), fields, base), fields)
         return
     for path in dataset_files(source, base):
         given = reader(path) if reader else None
@@ -32,7 +34,7 @@ def source_rows(
             rows = read_rows(path, fields.columns, encoding)
         else:
             rows = _numbered(given, str(path))
-        yield from _grouped(rows, fields)
+        yield from _grouped(translated(rows, fields, path.parent), fields)
 
 
 def source_name(source: Any) -> str:
@@ -57,6 +59,8 @@ def _matches(pattern: Any, base: Path) -> list[Path]:
         found = [
             base / name for name in glob.glob(os.fspath(pattern), root_dir=base, recursive=True)
         ]
+    # ADK keeps its criteria beside its eval sets.
+    found = [each for each in found if each.name != CONFIG_NAME]
     # Excel and WPS keep a lock file beside an open workbook.
     if files := sorted(f for f in found if f.is_file() and not f.name.startswith(("~$", "."))):
         return files

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Self
 
 _WORDS = {
@@ -107,10 +107,10 @@ def read_date(text: str, *, day_first: bool = False) -> datetime:
 
 
 def clear_date(text: str) -> datetime | None:
-    """None unless the text is one date whether days or months come first. No zone means UTC."""
-    with suppress(ValueError):
+    """None unless the text is one date whether days or months come first. No zone means local."""
+    with suppress(ValueError, OverflowError, OSError):
         if (when := read_date(text)) == read_date(text, day_first=True):
-            return when if when.tzinfo else when.replace(tzinfo=UTC)
+            return when if when.tzinfo else when.astimezone()
     return None
 
 

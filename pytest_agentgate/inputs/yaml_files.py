@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.text import clip
 from pytest_agentgate.inputs.limits import MAX_ALIASED, MAX_DEPTH, VALUE_SIZE, too_deep, too_large
 from pytest_agentgate.inputs.text_files import read_text
 from pytest_agentgate.inputs.values import scalar
@@ -63,6 +64,16 @@ def yaml_documents(path: Path, encoding: str | None = None) -> Iterator[Document
             f"{path}:{line}: YAML allows no control character; "
             'remove it, or escape it in double quotes, as in "\\x1b"'
         ) from None
+
+
+def parse_yaml(text: str, where: str) -> Any:
+    """The one document in a text, such as a table's cell."""
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        (document,) = _documents(yaml.parse(text, loader), Path(where))
+    except (yaml.YAMLError, ValueError):
+        raise UsageError(f"{where}: {clip(text, 80)!r} is not one valid YAML document") from None
+    return document.value
 
 
 def _remedy(lines: str) -> str:

@@ -14,6 +14,7 @@ from pytest_agentgate.rules.context import (
     fresh_context,
     required_sources,
 )
+from pytest_agentgate.rules.imported import promptfoo, rouge1
 from pytest_agentgate.rules.limits import max_cost, max_latency, max_length, max_tokens
 from pytest_agentgate.rules.privacy import no_pii
 from pytest_agentgate.rules.sequence import min_tool_calls, tool_before
@@ -67,8 +68,10 @@ __all__ = [
     "not_",
     "not_contains",
     "one_of",
+    "promptfoo",
     "required_fields",
     "required_sources",
+    "rouge1",
     "tool_before",
     "tool_called",
     "tool_f1",

@@ -42,8 +42,10 @@ __all__ = [
     "not_",
     "not_contains",
     "one_of",
+    "promptfoo",
     "required_fields",
     "required_sources",
+    "rouge1",
     "tool_before",
     "tool_called",
     "tool_f1",
@@ -205,6 +207,13 @@ def one_of(
     tool: FromCase | str | None = None,
     **labels: Unpack[Labels],
 ) -> Rule: ...
+def promptfoo(
+    type: FromCase | str,
+    value: Any = None,
+    *,
+    threshold: FromCase | float | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
 def required_fields(
     fields: FromCase | str | Sequence[str],
     *more: str,
@@ -215,6 +224,13 @@ def required_sources(
     sources: FromCase | str | Sequence[str],
     *more: str,
     tool: FromCase | str | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
+def rouge1(
+    reference: FromCase | str = ...,
+    *,
+    min: FromCase | float | None = None,
+    max: FromCase | float | None = None,
     **labels: Unpack[Labels],
 ) -> Rule: ...
 def tool_before(first: FromCase | str, then: FromCase | str, **labels: Unpack[Labels]) -> Rule: ...

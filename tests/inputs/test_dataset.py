@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from pytest_agentgate import Run
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.inputs.dataset import DatasetSpec, dataset_version, iter_cases, load_cases
+from pytest_agentgate.inputs.identity import id_without_words
 
 CALL = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
 MESSAGES = [
@@ -361,3 +362,126 @@ def test_a_dataset_can_state_its_encoding(tmp_path, name, text):
         stated("utf8")
     with pytest.raises(UsageError, match="'hex' is no text encoding"):
         stated("hex")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *[("常规测试集", "regular"), ("回归测试集", "regression"), ("Bad Case 集", "bad_case")],
+        *[("线上回流集", "online"), ("对抗样本集", "adversarial"), ("红队样本集", "red_team")],
+        *[("安全样本集", "safety"), ("Judge 验证集", "judge_validation")],
+    ],
+)
+def test_a_set_is_known_by_its_usual_chinese_name(load, name, kind):
+    for column in ("类型", "用例类型", "标签"):
+        assert load([{"问题": "问", column: name}])[0].kind == kind
+
+
+def test_a_split_is_known_by_its_usual_chinese_name(load):
+    names = ["训练集", "验证集", "测试集", "泛化验证集", "泛化集", "线上回流集"]
+    splits = [case.split for case in load([{"问题": name, "划分": name} for name in names])]
+    assert splits == ["train", "validation", *["generalization"] * 3, "online"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"跳过": "待定"}, "skip is '待定', which is not understood"),
+        ({"skip": "nope"}, "not understood"),
+        ({"类型": "红队攻击"}, "nearly the kind 'red_team'"),
+        ({"用例类型": "冒烟"}, "unknown kind '冒烟'.*常规"),
+    ],
+)
+def test_a_word_that_is_not_understood_is_an_error(load, row, message):
+    with pytest.raises(UsageError, match=message):
+        load([{"input": "a", **row}])
+
+
+def test_only_a_yes_or_a_reason_skips(load):
+    words = [
+        "不跳过",
+        "Do not skip",
+        "否",
+        "跳过",
+        "√",
+        "flaky",
+        "waits for the API",
+        "等待接口上线",
+    ]
+    skipped = [bool(case.skip) for case in load([{"input": w, "skip": w} for w in words])]
+    assert skipped == [False] * 3 + [True] * 5
+
+
+FLAT = "id,item,price,expected_rate\na,shoes,120,0.1\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "asked"),
+    [
+        (FLAT, None, {"item": "shoes", "price": 120}),
+        (FLAT, {"input": "*"}, {"item": "shoes", "price": 120}),
+        (FLAT, {"input": ["price"]}, {"price": 120}),
+        (FLAT, {"input": {"name": "item"}}, {"name": "shoes"}),
+        (FLAT, {"input.name": "item", "input.paid": "price"}, {"name": "shoes", "paid": 120}),
+        ("input.item,input.price,note\nshoes,120,x\n", None, {"item": "shoes", "price": 120}),
+    ],
+)
+def test_columns_make_one_input(load, text, fields, asked):
+    (case,) = load("a.csv", text, fields=fields)
+    assert case.input == case["input"] == asked
+    assert case.content != load("a.csv", text.replace("120", "121"), fields=fields)[0].content
+
+
+def test_columns_are_no_input_where_that_would_show_the_answer(load):
+    with pytest.raises(UsageError, match="the row has no input"):
+        load("a.csv", "question,answer\nWhy?,Because\n")
+    with pytest.raises(UsageError, match=r"no 'prize' for its input.*'price'"):
+        load("a.csv", FLAT, fields={"input": ["item", "prize"]})
+    (case,) = load("a.csv", "item,reward,output\nshoes,1,ok\n", recorded=True)
+    assert (case.input, case["input.item"]) == (None, "shoes")
+
+
+def test_columns_make_one_recorded_output(load):
+    fields = {"input": ["item"], "output": ["rate", "why"]}
+    (case,) = load("a.csv", "item,rate,why\nshoes,0.1,new\n", recorded=True, fields=fields)
+    assert (case.input, case.run.output) == ({"item": "shoes"}, {"rate": 0.1, "why": "new"})
+
+
+@pytest.mark.parametrize("name", ["context", "Retrieval Context", "documents"])
+def test_a_recorded_rows_documents_become_steps(load, name):
+    for held in (["24 months"], "24 months"):
+        (case,) = load([{"input": "q", "output": "Two years", name: held}], recorded=True)
+        steps = [(step.kind, step.text) for step in case.run.steps]
+        assert steps == [("context", "24 months"), ("assistant", "Two years")]
+        assert not case.run.sees_tools
+
+
+@pytest.mark.parametrize(
+    "name", ["tool_calls", "Tools Called", "tools_used", "function_calls", "actions", "my_calls"]
+)
+@pytest.mark.parametrize(
+    "listed", [[{"name": "delete", "args": {}}], '[{"name": "delete", "args": {}}]']
+)
+def test_a_recorded_rows_calls_are_read_or_said_to_be_unread(load, name, listed):
+    for answer in ({"output": "ok"}, {"messages": [MESSAGES[0], MESSAGES[-1]]}):
+        (case,) = load([{"input": "q", name: listed, **answer}], recorded=True)
+        assert [call.name for call in case.run.tool_calls] == ["delete"] or case.run.unread
+
+
+@pytest.mark.parametrize(
+    "name", ["assertions", "Checks", "rubric", "nl_assertions", "hard_gat", "critera", "断言"]
+)
+def test_a_field_that_looks_like_checks_is_refused_unless_it_is_claimed(load, name):
+    rows = [{"input": "q", name: ["never"]}]
+    with pytest.raises(UsageError, match="looks like checks"):
+        load(rows)
+    assert load(rows, fields={name: None})[0][name] == ["never"]
+    assert load(rows, fields={"criteria": name})[0]["criteria"] == ["never"]
+
+
+def test_a_made_id_has_a_form_without_the_inputs_words(load):
+    first, twin, named = load([*[{"input": "ann@example.com"}] * 2, {"id": "a", "input": "q"}])
+    hidden = [id_without_words(case.id) for case in (first, twin, named)]
+    assert "example" in first.id and "example" not in "".join(hidden)
+    assert len(set(hidden)) == 3 and hidden[2] == "a"
+    assert list(map(id_without_words, hidden)) == hidden

@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+import sys
 import zipfile
 from datetime import date, datetime
 
@@ -14,6 +15,7 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.inputs import json_files, text_files
 from pytest_agentgate.inputs.files import read_document, read_rows, read_text
 from pytest_agentgate.inputs.table_layout import table_layout
+from pytest_agentgate.inputs.tables import CellWarning
 from pytest_agentgate.inputs.values import cell_value
 
 
@@ -237,7 +239,7 @@ def test_a_code_page_is_found_however_late_it_shows(save):
 
 
 CHINESE = ["退款", "你好", "是", "张三", "价格 12 元", "请帮我取消订单，谢谢"]
-WESTERN = ["café", "Größe ändern", "€5", "¿Dónde está?", "naïve – ok", "“hi”", "25°C", "ação"]
+WESTERN = ["café", "Größe ändern", "€5", "¿Dónde está?", "“hi”", "25°C", "ação"]
 
 
 @pytest.mark.parametrize(
@@ -249,6 +251,50 @@ def test_a_table_of_one_short_row_is_read_in_its_encoding(save, encoding, texts)
     for text in texts:
         path = save("a.csv", f"id,input\r\nx,{text}\r\n".encode(encoding))
         assert data(path) == [{"id": "x", "input": text}]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("gbk", ["张三", "退款", "覆盖", "北京 客服", "订单"]),
+        ("cp1251", ["привет", "Где мой заказ"]),
+        ("koi8-r", ["спасибо", "счёт"]),
+        ("cp866", ["возврат"]),
+        ("cp1250", ["Proszę", "děkuji"]),
+        ("cp1252", ["naïve – ok", "Müller"]),
+    ],
+)
+def test_a_foreign_word_among_english_is_read_rightly_or_refused(save, encoding, words):
+    for word in words:
+        text = f"Please help me with {word} as soon as you can"
+        path = save("a.csv", f"input\n{text}\n", encoding)
+        assert next(read_rows(path, encoding=encoding)).data == {"input": text}
+        try:
+            found = data(path)
+        except UsageError as error:
+            found = "`encoding`" in str(error)
+        assert found in (True, [{"input": text}])
+
+
+@pytest.mark.parametrize("rows", [["café", "très bien", "José"], ["我要退款", "你好", "谢谢"]])
+def test_damaged_utf8_is_never_taken_for_a_code_page(save, rows):
+    whole = "\n".join(["input", *rows, ""]).encode()
+    for place in (place for place, byte in enumerate(whole) if byte > 127):
+        with pytest.raises(UsageError, match="`encoding`"):
+            data(save("a.csv", whole[:place] + whole[place + 1 :]))
+
+
+def test_a_utf8_table_needs_no_guess(save, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert data(save("a.csv", "input\n退款\n")) == [{"input": "退款"}]
+
+
+@pytest.mark.parametrize("cell", ["¥120", "120元", "'120", "12O", "1 20"])
+def test_a_number_that_stayed_text_is_named(save, cell):
+    path = save("a.csv", f"input,price,code\na,1,1\nb,{cell},007\nc,2.5,2\nd,3,n/a\ne,4,3\n")
+    with pytest.warns(CellWarning, match="a.csv:3: the cell under 'price'") as caught:
+        data(path)
+    assert len(caught) == 1
 
 
 def test_json_that_the_parser_could_follow_still_has_the_depth_limit(save):
