@@ -4,7 +4,9 @@ import json
 import shlex
 import sys
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
+from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_agentgate.common.errors import UsageError
@@ -57,16 +59,32 @@ def install_line(extra: str) -> str:
     return shlex.join(installer + wanted)
 
 
+def requirement() -> str:
+    """What installs this very package elsewhere: its repository, file or folder, or its release."""
+    from importlib.metadata import distributions
+
+    installed = next(iter(distributions(name=_PACKAGE)), None)
+    if installed is None:
+        return f"{_PACKAGE} @ {Path(__file__).parents[2].as_uri()}"
+    if origin := installed.read_text("direct_url.json"):
+        return f"{_PACKAGE} @ {_url(json.loads(origin))}"
+    return f"{_PACKAGE}=={installed.version}"
+
+
 def _from_origin(direct_url: str, extra: str) -> list[str]:
     """`direct_url` is the installer's record of the folder, file or repository (PEP 610)."""
     from urllib.request import url2pathname
 
     origin = json.loads(direct_url)
-    url = origin["url"]
     if origin.get("dir_info", {}).get("editable"):
-        return ["--editable", f"{url2pathname(urlsplit(url).path)}[{extra}]"]
+        return ["--editable", f"{url2pathname(urlsplit(origin['url']).path)}[{extra}]"]
+    return [f"{_PACKAGE}[{extra}] @ {_url(origin)}"]
+
+
+def _url(origin: dict[str, Any]) -> str:
+    url: str = origin["url"]
     if repository := origin.get("vcs_info"):
         url = f"{repository['vcs']}+{url}@{repository['commit_id']}"
     if folder := origin.get("subdirectory"):
         url += f"#subdirectory={folder}"
-    return [f"{_PACKAGE}[{extra}] @ {url}"]
+    return url
