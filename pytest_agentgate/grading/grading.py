@@ -7,6 +7,7 @@ from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.grading.case_rubrics import weightless_criteria
 from pytest_agentgate.grading.mode import Grader, NoGrade, Undecided
+from pytest_agentgate.grading.row_labels import with_row_label
 from pytest_agentgate.grading.rule_results import apply_rules, describe_rules
 from pytest_agentgate.grading.scoring import fail_hard
 from pytest_agentgate.inputs.answers import no_answer
@@ -27,6 +28,10 @@ _NO_SECRETS = no_secrets()
 
 async def grade(trial: Trial, run: Run, rules: Sequence[Rule], grader: Grader) -> Verdict:
     """`rules` are the suite's. The case brings its own."""
+    return with_row_label(await _graded(trial, run, rules, grader), trial.case, grader)
+
+
+async def _graded(trial: Trial, run: Run, rules: Sequence[Rule], grader: Grader) -> Verdict:
     case = trial.case
     standing = [] if grader.mode is CALIBRATION else _broken_standing_rules(run)
     results, fault = await apply_rules([*standing, *rules, *case.rules], trial, run)
@@ -96,7 +101,7 @@ def _with_soft_checks(verdict: Verdict, case: Case) -> Verdict:
         kept: list[float] = [result.status == "pass" for result in soft]
         kept += [result.band for result in criteria]
         verdict.final_score = round(verdict.final_score * fmean(kept), DIGITS)
-    quoted = [any(quote.step is not None for quote in result.evidence) for result in criteria]
+    quoted = [any(quote.supports for quote in result.evidence) for result in criteria]
     if broken:
         verdict.decision, verdict.summary = "fail", describe_rules(broken)
     elif unmet:

@@ -47,7 +47,9 @@ def contains(
             phrase
             for phrase in text
             if not builtins.any(
-                find_phrase(said, phrase, ignore_case=ignore_case, whole_word=whole_word)
+                # Most phrases are there as written, which is far quicker to find.
+                (phrase in said and not whole_word)
+                or find_phrase(said, phrase, ignore_case=ignore_case, whole_word=whole_word)
                 for said in readings
             )
         ]

@@ -54,7 +54,7 @@ def test_with_no_view_a_rule_is_unknown_and_nothing_tolerates_that(project):
         rules.in_range("amount", max=5, tool="refund"), rules.fresh_context(1),
         rules.not_(rules.tool_called("refund")), rules.max_tokens(9), rules.max_cost(1),
         loops, walks, cheap, rules.contains("Done")"""
-    markers = "@pytest.mark.gate(min_pass_rate=0, max_error_rate=1)"
+    markers = "@pytest.mark.gate(min_pass_rate=0, max_error_rate=1)\n@pytest.mark.xfail"
     gated = live(project, "'Done.'", rules, OWN_RULES, markers)
     assert results(gated.case) == ["unknown"] * 13 + ["pass"]
     assert (gated.case["decision"], gated.decision) == ("needs_review", "needs_review")
@@ -68,6 +68,33 @@ def test_an_agent_that_rightly_calls_no_tool_stays_green(project):
     assert results(gated.case) == ["pass", "not applied", "not applied", "not applied", "pass"]
     assert gated.decision == "pass"
     assert "never applied" in gated.text
+
+
+@pytest.mark.parametrize(
+    ("answer", "body", "decision"),
+    [
+        ("'Done.'", "assert not run.tool_calls", "needs_review"),
+        ("'Done.'", "assert run.tool_calls[0].name == 'refund'", "needs_review"),
+        ("'Done.'", "assert run.text == 'Sorry.', run", "block"),
+        ("'Done.'", "assert isinstance(run, Run) and run.text", "pass"),
+        ("dict(output='Done.', tool_calls=[])", "assert not run.tool_calls", "pass"),
+    ],
+)
+def test_a_body_cannot_pass_on_what_was_not_seen(project, answer, body, decision):
+    assert live(project, answer, "rules.no_pii()", body=body).decision == decision
+
+
+def test_an_empty_list_is_an_answer_only_where_it_is_expected(project):
+    project.write("bot.py", "def answer(question): return []")
+    rows = [{"id": "none", "input": "q", "expected": []}, {"id": "some", "input": "q"}]
+    project.write("gate_it.yaml", {"cases": rows, "agent": "bot:answer", "rules": "no_pii"})
+    assert project.gate().decisions == {"none": "pass", "some": "error"}
+
+
+def test_soft_gate_is_a_marker_too(project):
+    markers = "@pytest.mark.soft_gate(rules.contains('Sorry'))"
+    case = live(project, "'Done.'", "rules.no_pii()", markers=markers).case
+    assert (case["decision"], case["hard"]) == ("fail", False)
 
 
 def test_a_broken_rule_outranks_an_unknown_one(project):
@@ -241,3 +268,10 @@ def test_a_measure_is_held_to_its_bounds(project):
     rules = "half, rules.tool_recall('refund', 'mail', min=0.5), rules.tool_f1([], max=0.1)"
     found = live(project, run, rules, definitions).case["trials"][0]["rules"]
     assert [(r["status"], r["value"]) for r in found] == [("fail", 0.5), ("pass", 0.5), ("pass", 0)]
+
+
+def test_a_measure_scores_a_criterion(project):
+    rubric = {"criteria": [{"id": "recall", "rule": "tool_recall"}], "min_score": 0.7}
+    row = ROW | {"expected_tools": "refund, verify, mail, close"}
+    gated = recorded(project, ["no_pii"], row, rubric=rubric)
+    assert (gated.case["decision"], gated.case["final_score"]) == ("fail", 0.25)

@@ -56,12 +56,16 @@ def test_a_pass_is_recorded_with_its_evidence(project, endpoint):
 
 
 def test_a_soft_failure_shows_scores_reason_and_step(project, endpoint):
-    endpoint.script = lambda request: request.grades("on its way", resolves=0)
+    endpoint.script = lambda request: request.grades("Your refund is on its way", resolves=0)
     suite(project, [row()], JUDGED)
     gated = project.gate()
     assert (gated.decision, gated.case["hard"], gated.case["final_score"]) == ("block", False, 0.5)
     gated.result.stdout.fnmatch_lines(
-        ["input:*Refund me", "*0.00  resolves*reason for resolves", '*step 1: "on its way"']
+        [
+            "input:*Refund me",
+            "*0.00  resolves*reason for resolves",
+            '*step 1: "Your refund is on its way"',
+        ]
     )
     # Run in this process, pytest 8 warns that the plugin was imported already.
     text = gated.text.replace("cannot be rewritten; pytest_agentgate.plugin.entry", "")
@@ -287,8 +291,8 @@ def test_within_a_layer_the_earliest_step_is_the_cause(project):
     suite(project, [row() | {"tool_calls": calls}], rules)
     (group,) = project.gate().run["diagnosis"]
     assert (group["title"], group["explains"]) == (
-        "no_tool_errors()",
-        ['tool_not_called("give_up")'],
+        "the tool pay failed: declined",
+        ["no_tool_errors()", 'tool_not_called("give_up")'],
     )
 
 
