@@ -73,3 +73,18 @@ def test_the_rubric_is_tried_on_the_bad_cases_that_have_an_answer(agentgate, pro
         "missed": False,
     }
     assert "left out 1 bad case with no `output`" in mined["notes"]
+
+
+def test_opposite_bounds_each_get_their_condition(agentgate):
+    rows = [
+        {"input": {"item": n, "cold": cold}, "chosen": {"rate": 5 if cold else 25}}
+        | {"rejected": {"rate": 15}}
+        for n, cold in enumerate([True, False] * 30)
+    ]
+    mined = agentgate.mine(rows, "--no-model")
+    assert [rule["chosen_violation_rate"] for rule in mined["stable_rules"]] == [0, 0]
+    assert mined["notes"] == []
+    for row in rows:
+        del row["input"]["cold"]
+    notes = agentgate.mine(rows, "--no-model", "--memory=other")["notes"]
+    assert "would fail 100% of the chosen sides" in notes[0]

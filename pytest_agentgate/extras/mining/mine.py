@@ -20,6 +20,7 @@ from pytest_agentgate.extras.mining.options import Options
 from pytest_agentgate.extras.mining.results import Greedy, Mined, MinedRule
 from pytest_agentgate.extras.mining.rubric_file import criterion_ids
 from pytest_agentgate.extras.mining.stability import SIGNIFICANCE, SelectedRules, Selector
+from pytest_agentgate.grading.rubrics import RubricSpec
 from pytest_agentgate.inputs.dataset import dataset_version
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.usage import Usage
@@ -95,6 +96,7 @@ class Mining:
                 f"{counted(len(names), 'training input')} can hardly tell a rule from chance; "
                 "add pairs on other inputs"
             )
+        learning.notes += _gate_notes(table, found)
         mined = Mined(
             version=self.memory.version + 1,
             stable_rules=[rules[row] for row in found.stable.rows],
@@ -171,6 +173,21 @@ class Mining:
 
 def _mean(*parts: Floats) -> float:
     return round(float(np.concatenate(parts).mean(dtype=float)), 4)
+
+
+def _gate_notes(table: Table, found: SelectedRules) -> list[str]:
+    """Rules that rank pairs well may still ask for more than any one good answer can give."""
+    rows, weights = found.stable
+    if not rows:
+        return []
+    scores = 1 - np.average(table.good[rows].astype(float), axis=0, weights=weights)
+    failing = float((scores < RubricSpec(source=None).min_score).mean())
+    if failing < 0.5:
+        return []
+    return [
+        f"as a gate, the rubric would fail {failing:.0%} of the chosen sides, whose median score "
+        f"is {np.median(scores):.2f}; use it with `pairwise`, or lower `min_score`"
+    ]
 
 
 def _usual_layer(candidate: Candidate) -> Layer:

@@ -27,6 +27,9 @@ _RATE_NOISE = 0.02
 _VARIANT = 0.75
 # The same for two rules on one field or tool, such as two thresholds.
 _KINDRED = 0.4
+# A variant replaces a picked rule if their leads are this alike, and if the share of chosen sides
+# that break it is lower by this much.
+_SAME_PAIRS, _FAR_FEWER = 0.95, 0.2
 
 
 class Ballot(NamedTuple):
@@ -85,6 +88,7 @@ class Selector:
 
         bar = max(float(np.quantile(by_chance, _BEATS)), 1)
         picked = kept[search(bar).refined(weights)].tolist()
+        picked = list(dict.fromkeys(self._narrowed(row, kept, used) for row in picked))
         count = groups.max() + 1
         draws = random.multinomial(count, np.full(count, 1 / count), self._options.resamples)
         shortlists = search(bar * _RESAMPLE_NOISE).shortlists(
@@ -97,6 +101,19 @@ class Selector:
             stable = [row for row in picked if found.frequency[row][0] >= least]
             found.stable = _weighed(stable, lead, weights)
         return found
+
+    def _narrowed(self, row: int, kept: Indices, used: Flags) -> int:
+        """The rule, or a variant that decides the same pairs and that far more chosen sides keep.
+
+        A pair in which both sides break a rule is a tie, so "at most 0.1" ranks pairs as well as
+        "for a cold start, at most 0.1". In a gate, it would fail the good answers to other inputs.
+        """
+        variants = kept[self._subjects[kept] == self._subjects[row]]
+        lead = self._table.lead[:, used]
+        variants = variants[likeness(lead[[row]], lead[variants])[0] >= _SAME_PAIRS]
+        broken = self._table.good[:, used].mean(axis=1, dtype="f4")
+        better = variants[broken[variants] <= broken[row] - _FAR_FEWER]
+        return int(min(better, key=lambda own: (broken[own], self._handicaps[own]), default=row))
 
     def _best_merits(
         self, lead: Floats, groups: Indices, weights: Floats, random: np.random.Generator
