@@ -83,7 +83,7 @@ def test_the_other_commands_load_without_any_extra(pytester):
 @pytest.mark.parametrize(
     ("origin", "wanted"),
     [
-        (None, ["polars", "scipy"]),
+        (None, ["numpy", "polars", "scipy"]),
         ({"url": "file:///a%20b", "dir_info": {"editable": True}}, ["--editable", "/a b[rollout]"]),
         ({"url": "file:///gate", "dir_info": {}}, ["pytest-agentgate[rollout] @ file:///gate"]),
         (

@@ -36,7 +36,7 @@ def test_the_gitlab_jobs_share_one_cache(project):
     caches = [
         jobs[jobs[name]["extends"]]["cache"]["paths"] for name in ("agent-gate", "agent-release")
     ]
-    assert caches == [[".agentgate/cache"]] * 2
+    assert caches == [[".agentgate/cache", ".agentgate/reuse"]] * 2
 
 
 def test_init_keeps_the_projects_own_settings(project):

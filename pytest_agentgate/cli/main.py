@@ -19,6 +19,7 @@ _TASKS = {
     },
     "work with runs": {
         "report": "make a report from a run record",
+        "accept": "say that a run's regressions or lost coverage are meant",
         "compare": "compare two runs",
         "baseline": "pool runs into a baseline",
         "merge": "make one decision from the shards of a run",

@@ -14,8 +14,8 @@ from pytest_agentgate.common.errors import UsageError
 _PACKAGE = "pytest-agentgate"
 # What each extra adds in pyproject.toml: the name to install, and the name to import.
 LIBRARIES = {
-    "rollout": {"polars": "polars", "scipy": "scipy"},
-    "mining": {"scipy": "scipy"},
+    "rollout": {"numpy": "numpy", "polars": "polars", "scipy": "scipy"},
+    "mining": {"numpy": "numpy", "scipy": "scipy"},
     "watch": {
         "aiohttp": "aiohttp",
         "opentelemetry-proto": "opentelemetry.proto",

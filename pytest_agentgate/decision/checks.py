@@ -3,28 +3,46 @@
 from collections.abc import Iterator
 
 from pytest_agentgate.common.text import counted, listed, percent
+from pytest_agentgate.judge_quality.corrected import corrected_check
 from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.record import Check, SuiteRecord
 from pytest_agentgate.model.vocabulary import Decision
+from pytest_agentgate.results.outcome import SuiteResults
+
+_NEEDED = {
+    "max_p95_latency": "a latency for every run",
+    "max_mean_cost": "every run's model calls in view, and their models in `prices`",
+}
 
 
-def suite_checks(suite: SuiteRecord, *, require_qualified: bool) -> Iterator[Check]:
+def suite_checks(
+    suite: SuiteRecord, results: SuiteResults, *, require_qualified: bool
+) -> Iterator[Check]:
     thresholds, metrics, report = suite.plan.thresholds, suite.metrics, suite.judge_report
     rates = report.overall.rates if report else {}
     measured = {
         "min_pass_rate": metrics.pass_rate,
         "min_mean_score": metrics.mean_score,
         "max_error_rate": metrics.error_rate,
+        "max_p95_latency": metrics.latency_p95,
+        "max_mean_cost": metrics.mean_cost,
         "min_accuracy": metrics.judge_accuracy,
         "min_position_consistency": metrics.position_consistency,
         "min_kappa": report.overall.kappa if report else None,
         "max_false_pass_rate": rates["false_pass"].value if "false_pass" in rates else None,
     }
-    for name, value in measured.items():
-        if name in thresholds:
-            yield _bound(suite, name, value, thresholds[name])
+    bounds = [_bound(suite, n, v, thresholds[n]) for n, v in measured.items() if n in thresholds]
     if "min_win_rate" in thresholds:
-        yield _win_rate(suite, rates["win_rate"], thresholds["min_win_rate"])
+        bounds.append(_win_rate(suite, rates["win_rate"], thresholds["min_win_rate"]))
+    if "min_corrected_pass_rate" in thresholds:
+        bounds.append(corrected_check(results, thresholds["min_corrected_pass_rate"]))
+    # Some of a suite's cases can't show that the suite meets a threshold.
+    yield from (check for check in bounds if suite.whole or check.decision != "pass")
+    by_score = "min_mean_score" in thresholds and "min_pass_rate" not in thresholds
+    if by_score and suite.whole and metrics.pass_rate == 0 and suite.counts["tolerated"]:
+        message = "no case passed; lower the rubric's min_score, or state a min_pass_rate of 0"
+        yield Check("nothing_passed", "needs_review", message, suite.name)
+    yield from _unseen(results)
     if metrics.error_rate == 1 and thresholds.get("max_error_rate") == 1:
         yield Check("evaluated", "needs_review", "every case ended in an error", suite.name)
     if leaks := [f"{x.case} ({x.split}) and {x.twin} ({x.twin_split})" for x in suite.plan.leaks]:
@@ -37,11 +55,23 @@ def suite_checks(suite: SuiteRecord, *, require_qualified: bool) -> Iterator[Che
         yield Check("require_qualified", "pass" if sound else "needs_review", message, suite.name)
 
 
+def _unseen(suite: SuiteResults) -> Iterator[Check]:
+    """A rule on documents may idle in some cases. If it does in all, none were ever in view."""
+    blind = {name for case in suite.outcomes.values() for name in case.blind}
+    if suite.whole and (names := [name for name in suite.never_applied if name in blind]):
+        message = (
+            f"{listed(names)} is unknown: no case showed a retrieved document; call "
+            "retrieved(...), or give `context` (even []) with the answer"
+        )
+        yield Check("unseen", "needs_review", message, suite.plan.name)
+
+
 def _bound(suite: SuiteRecord, name: str, value: float | None, threshold: float) -> Check:
     side, _, measure = name.partition("_")
     measure = measure.replace("_", " ")
     if value is None:
-        message = f"the {measure} cannot be measured; it takes labels that pass and that fail"
+        needed = _NEEDED.get(name, "labels that pass and that fail")
+        message = f"the {measure} cannot be measured; it takes {needed}"
         return Check(name, "needs_review", message, suite.name, None, threshold)
     holds = value >= threshold if side == "min" else value <= threshold
     # Errors say nothing about the agent.

@@ -8,8 +8,14 @@ from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now
 from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.decision.checks import suite_checks
+from pytest_agentgate.decision.comparison import Comparison
 from pytest_agentgate.decision.diagnosis import diagnose
+from pytest_agentgate.decision.pairs import Paired
+from pytest_agentgate.decision.provenance import origins, replay_checks, skip_findings
+from pytest_agentgate.decision.regression import conclude, without_baseline
+from pytest_agentgate.decision.variants import variant_tables
 from pytest_agentgate.judge_quality import qualification
+from pytest_agentgate.judge_quality.corrected import corrected_pass_rate
 from pytest_agentgate.judge_quality.figures import figures, judge_report
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.metrics import Metrics
@@ -19,6 +25,7 @@ from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.vocabulary import Decision
 from pytest_agentgate.results.metrics import breakdown, measure
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
+from pytest_agentgate.store.accepted import Acceptance
 from pytest_agentgate.store.baseline import Baseline
 
 MoreChecks = Callable[[SuiteRecord], Iterable[Check]]
@@ -35,48 +42,81 @@ def decide(
     events: RunEvents,
     baseline: Baseline | None = None,
     more_checks: MoreChecks = lambda suite: (),
+    accepted: Sequence[Acceptance] = (),
 ) -> RunRecord:
     ran = [suite for suite in suites if suite.outcomes]
-    missing = {s.plan.name: _missing(plan, s, events) for s in suites}
+    missing = {s.plan.name: missing_results(plan, s, events) for s in suites}
     record = _blank_record(plan, ran, settings, events)
     if settings.qualify and not plan.shard:
         record.checks += qualification.qualify(ran, settings)
     record.suites = [_suite_record(suite, settings) for suite in suites]
-    for suite in record.suites:
+    for suite, results in zip(record.suites, suites, strict=True):
+        record.checks += replay_checks(results, plan.code)
         # A threshold on the cases that happened to end before a stop would mean nothing.
         if suite.decision != "skipped" and not plan.shard and not missing[suite.name]:
             required = settings.require_qualified
-            record.checks += [*suite_checks(suite, require_qualified=required), *more_checks(suite)]
+            record.checks += suite_checks(suite, results, require_qualified=required)
+            record.checks += more_checks(suite)
     record.metrics.business_lift = next(
         (suite.metrics.business_lift for suite in record.suites if suite.metrics.business_lift),
         None,
     )
-    if baseline and ran and not plan.shard:
-        from pytest_agentgate.decision.regression import compare
-
-        certain = events.regression_certain_after
-        record.regression, checks = compare(baseline, suites, settings, stopped_after=certain)
-        record.checks += checks if certain or not any(missing.values()) else []
-    elif not (plan.shard or settings.save_baseline) and _bounds_drop(ran, settings):
+    worse: list[Paired] = []
+    compares = bool(ran) and not plan.shard
+    if compares and baseline:
+        comparison = Comparison(baseline, suites, settings, events)
+        record.regression, checks = conclude(comparison, settings, events)
+        if events.regression_certain_after or not any(missing.values()):
+            record.checks += checks
+        worse = comparison.worse()
+    elif compares and settings.baseline:
+        record.regression, checks = without_baseline(plan, accepted)
+        record.checks += checks
+    elif compares and not settings.save_baseline and _bounds_drop(ran, settings):
         message = "no drop can be ruled out without a baseline; name one with --gate-baseline"
         record.checks.append(Check("max_drop", "needs_review", message))
 
+    skips = skip_findings(events, settings.may_skip)
     findings = list(events.findings)
     for suite, results in zip(record.suites, suites, strict=True):
         own = _case_findings(suite.name, results.cases)
         own += [_finding(check) for check in record.checks if check.suite == suite.name]
+        if suite.name in skips:
+            own.append(skips.pop(suite.name))
         if results.outcomes:
             suite.decision = worst(finding.decision for finding in own)
             if missing[suite.name]:
                 suite.decision = worst([suite.decision, "needs_review"])
         findings += own
-    findings += [_finding(check) for check in record.checks if check.suite is None]
-    findings += _gaps(sum(missing.values()), bool(ran), events)
+    findings += [_finding(check) for check in record.checks if check.suite not in missing]
+    findings += [*skips.values(), *_gaps(sum(missing.values()), bool(ran), events)]
     settle(record, findings)
+    record.behind_checks = _behind_checks(record, suites, worse)
+    record.variants = variant_tables(suites)
     record.diagnosis = diagnose(suites, record, settings)
     record.partial_reasons = partial_reasons(record)
     record.partial = bool(record.partial_reasons)
     return record
+
+
+def _behind_checks(
+    record: RunRecord, suites: Sequence[SuiteResults], worse: Sequence[Paired]
+) -> dict[str, list[str]]:
+    failed = [check for check in record.checks if check.decision != "pass"]
+    on_suites = {check.suite for check in failed if check.name not in ("coverage", "standard")}
+    against_baseline = any(c.name in ("regression", "max_drop") for c in failed)
+    dropped = {(pair.suite, pair.outcome.id) for pair in worse if against_baseline}
+    behind = {
+        suite.plan.name: [
+            case.id
+            for case in suite.cases
+            if case.fresh_failure
+            or (suite.plan.name, case.id) in dropped
+            or (suite.plan.name in on_suites and case.excuse == "tolerated")
+        ]
+        for suite in suites
+    }
+    return {name: ids for name, ids in behind.items() if ids}
 
 
 def settle(record: RunRecord, findings: Iterable[Finding]) -> None:
@@ -92,7 +132,7 @@ def _bounds_drop(suites: Sequence[SuiteResults], settings: Settings) -> bool:
     return any(settings.max_drop is not None or "max_drop" in s.plan.thresholds for s in suites)
 
 
-def _missing(plan: RunPlan, suite: SuiteResults, events: RunEvents) -> int:
+def missing_results(plan: RunPlan, suite: SuiteResults, events: RunEvents) -> int:
     name = suite.plan.name
     absent = sum(case_id not in suite.outcomes for case_id in plan.selected.get(name, ()))
     return max(0, absent - events.skipped.get(name, 0))
@@ -109,10 +149,15 @@ def _case_findings(suite: str, cases: Sequence[Outcome]) -> list[Finding]:
         "needs_review": ("needs_review", "in doubt"),
         "error": ("needs_review", "in error"),
     }
-    return [
+    findings = [
         Finding("cases", decision, f"{suite}: {counted(len(ids), 'case')} {word}: {listed(ids)}")
         for kind, (decision, word) in kinds.items()
         if (ids := [case.id for case in cases if case.decision == kind and not case.excuse])
+    ]
+    return findings + [
+        Finding("cases", failure[0], f"{suite}: in a fresh trial of {case.id}: {failure[1]}")
+        for case in cases
+        if (failure := case.fresh_failure)
     ]
 
 
@@ -132,6 +177,13 @@ def _gaps(missing: int, evaluated: bool, events: RunEvents) -> list[Finding]:
 def partial_reasons(record: RunRecord, except_for: Collection[str] = ()) -> list[str]:
     """What the run left out, apart from the suites `except_for`."""
     reasons = list(record.circumstances.partial_reasons)
+    reasons += [
+        f"{file} was skipped"
+        for file in record.circumstances.skipped_files
+        if file not in except_for
+    ]
+    if "regrade" in record.origins:
+        reasons.append("it is a regrade of recorded runs, and the agent was not run")
     if record.shard:
         return [*reasons, f"this is shard {record.shard}"]
     for suite in record.suites:
@@ -163,6 +215,8 @@ def _blank_record(
         stage=settings.stage,
         commit=plan.commit,
         dirty=plan.dirty,
+        code=plan.code,
+        origins=origins(ran),
         shard=plan.shard and "{}/{}".format(*plan.shard),
         model=plan.model or ", ".join(sorted({m for suite in ran for m in suite.models})) or None,
         agent_version=plan.agent_version,
@@ -193,6 +247,7 @@ def _metrics(suites: Sequence[SuiteResults]) -> Metrics:
             return parts[0][1] if parts else None
         return sum(n * value for n, value in parts) / sum(n for n, _ in parts)
 
+    metrics.corrected_pass_rate = corrected_pass_rate(suites)
     metrics.judge_accuracy = pooled("accuracy")
     metrics.position_consistency = pooled("position_consistency")
     metrics.win_rate = pooled("win_rate")

@@ -1,223 +1,247 @@
-"""Compares a run with a baseline, and tells a change from noise."""
+"""Turns the comparison with a baseline into its record and its checks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean
-from typing import Any, Literal, NamedTuple
 
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.text import counted, listed, percent
-from pytest_agentgate.decision import early_stop
-from pytest_agentgate.decision.paired_test import PairedSample, joint_p_values
-from pytest_agentgate.model.record import Check
-from pytest_agentgate.model.regression import CaseChange, Difference, Regression
-from pytest_agentgate.results.outcome import Outcome, SuiteResults
-from pytest_agentgate.store.baseline import (
-    Baseline,
-    BaselineCase,
-    BaselineSuite,
-    standard_of,
-    thresholds_of,
+from pytest_agentgate.decision.case_test import only_errs
+from pytest_agentgate.decision.comparison import Comparison
+from pytest_agentgate.decision.paired_test import PairedSample
+from pytest_agentgate.decision.pairs import PASSED, SCORE, Paired
+from pytest_agentgate.inputs.identity import id_without_words
+from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.record import Check, RunEvents
+from pytest_agentgate.model.regression import (
+    CaseChange,
+    Difference,
+    EffortChange,
+    Level,
+    Loss,
+    Regression,
+    Retried,
 )
+from pytest_agentgate.results.metrics import effort
+from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.store.accepted import Acceptance
+from pytest_agentgate.store.baseline import Baseline
 
-# The false alarms of a whole run. What the overall test leaves goes to suites, tags and layers.
-ALPHA_RUN = 0.05
-ALPHA_OVERALL = 0.04
-# Below this, a worse case cannot be told from noise, and a slice is not worth its share.
-FEWEST_PAIRS = 10
-OVERALL = "overall"
-
-
-class Paired(NamedTuple):
-    suite: str
-    outcome: Outcome
-    before: BaselineCase
-    after: BaselineCase
-
-    @property
-    def change(self) -> float:
-        return fmean(self.after.passed) - fmean(self.before.passed)
-
-    @property
-    def entry(self) -> CaseChange:
-        return CaseChange(self.suite, self.outcome.id, self.outcome.summary)
+_MOST_ACCEPTED_TRIALS = 8
+ACCEPT = "if that is meant, run `agentgate accept RUN --reason TEXT` and commit its file"
 
 
 def compare(
     baseline: Baseline,
     suites: Sequence[SuiteResults],
     settings: Settings,
-    *,
-    stopped_after: int | None = None,
+    events: RunEvents | None = None,
 ) -> tuple[Regression, list[Check]]:
-    """`stopped_after` is the number of pairs at which the sequential test ended the run."""
-    report = Regression(sorted({run for suite in baseline.suites.values() for run in suite.runs}))
-    checks: list[Check] = []
-    pairs: list[Paired] = []
-    for suite in suites:
-        if suite.outcomes:
-            pairs += _pair_suite(baseline.suites.get(suite.plan.name), suite, report, checks)
-    for name in sorted(baseline.suites.keys() - {suite.plan.name for suite in suites}):
-        report.callouts.append(f"{name} is in the baseline and was not collected")
-    report.newly_failing = [pair.entry for pair in pairs if _turned(pair, to=False)]
-    report.newly_fixed = [pair.entry for pair in pairs if _turned(pair, to=True)]
-    if not pairs:
-        message = (
-            "no case could be paired with the baseline; check its suites and ids, or save it anew"
-        )
-        return report, checks or [Check("regression", "needs_review", message)]
+    events = events or RunEvents()
+    return conclude(Comparison(baseline, suites, settings, events), settings, events)
 
-    samples = _samples(pairs)
-    report.detectable_drop = samples[0].detectable_drop(ALPHA_OVERALL)
-    report.differences = _differences(OVERALL, samples, ALPHA_OVERALL)
-    spare = ALPHA_RUN - ALPHA_OVERALL - (early_stop.ALPHA if settings.early_stop else 0)
-    report.differences += _slice_differences(pairs, spare)
-    checks.append(_regression_check(report, pairs, stopped_after))
-    if settings.max_drop is not None:
-        checks.append(_drop_check(None, samples, settings.max_drop))
+
+def conclude(
+    comparison: Comparison, settings: Settings, events: RunEvents
+) -> tuple[Regression, list[Check]]:
+    confirmed = comparison.confirmed()
+    report = _report(comparison, confirmed)
+    checks = list(_coverage_checks(comparison))
+    if comparison.pairs:
+        checks.append(_regression_check(comparison, report, events))
+    elif comparison.unreached:
+        message = "every case got the baseline's own model replies, with the same result"
+        checks.append(Check("regression", "pass", message, value=0))
+    elif not (checks or comparison.accepted_losses):
+        message = "no case could be paired with the baseline; check its suites and ids"
+        checks.append(Check("regression", "needs_review", f"{message}, or save it anew"))
+    failed = any(check.name == "regression" and check.decision != "pass" for check in checks)
+    report.levels = _levels(comparison, report, confirmed, failed=failed)
+    checks += _drop_checks(comparison, settings)
     return report, checks
 
 
-def _turned(pair: Paired, *, to: bool) -> bool:
-    """Whether a case that mostly did the opposite now passes (`to`), or now fails."""
-    usually_passed = fmean(pair.before.passed) > 0.5
-    if to:
-        return not usually_passed and pair.outcome.decision == "pass" and pair.change > 0
-    return usually_passed and pair.outcome.decision != "pass" and pair.change < 0
+def without_baseline(
+    plan: RunPlan, accepted: Sequence[Acceptance]
+) -> tuple[Regression, list[Check]]:
+    """For a baseline that was named and is not there. Accepting that covers this code alone."""
+    loss = Loss("", "missing_baseline", plan.code or "", f"the baseline {plan.baseline} is missing")
+    if any(meant.key == loss.key for entry in accepted for meant in entry.changes):
+        return Regression([], accepted=[loss.text]), []
+    remedy = "correct the path, or make the first one with --gate-save-baseline alone"
+    check = Check("baseline", "needs_review", f"{loss.text}; {remedy}")
+    return Regression([], callouts=[loss.text], losses=[loss]), [check]
 
 
-def _pair_suite(
-    held: BaselineSuite | None, suite: SuiteResults, report: Regression, checks: list[Check]
-) -> list[Paired]:
-    name = suite.plan.name
-    graded = [case for case in suite.cases if case.decision != "error"]
-    known = held.cases if held else {}
-    report.new += [CaseChange(name, case.id) for case in graded if case.id not in known]
-    if held is None and "max_drop" in suite.plan.thresholds:
-        message = "no drop can be ruled out, since the baseline lacks this suite; save it anew"
-        checks.append(Check("max_drop", "needs_review", message, name))
-    if held is None or not graded:
-        return []
-    report.callouts += [f"{name}: {text}" for text in _loosenings(held, suite)]
-    if suite.whole and (removed := sorted(known.keys() - suite.outcomes.keys())):
-        report.removed += [CaseChange(name, case_id) for case_id in removed]
-        report.callouts.append(
-            f"{name}: {counted(len(removed), 'case')} deleted: {listed(removed)}"
-        )
-    if held.standard != standard_of(suite):
-        message = (
-            "changed standard: the rubric or judge is not the baseline's, so nothing was compared; "
-            "grade the old agent by the new standard and save that with --gate-save-baseline"
-        )
-        checks.append(Check("standard", "needs_review", message, name))
-        return []
-
-    pairs = []
-    for case in graded:
-        if (before := known.get(case.id)) and before.content != case.content:
-            report.edited.append(CaseChange(name, case.id))
-        elif before:
-            pairs.append(Paired(name, case, before, BaselineCase.of(case)))
-    if suite.whole and len(pairs) < len(known) / 2:
-        message = (
-            f"too few pairs: {len(pairs)} of the baseline's {counted(len(known), 'case')} are "
-            "unchanged and graded; review the dataset's changes and save the baseline anew"
-        )
-        checks.append(Check("pairs", "needs_review", message, name))
-    if held.deterministic and (lost := [p.outcome.id for p in pairs if _turned(p, to=False)]):
-        message = f"the baseline's trials never disagree, and now these fail: {listed(lost)}"
-        checks.append(Check("deterministic", "block", message, name))
-    if pairs and (max_drop := suite.plan.thresholds.get("max_drop")) is not None:
-        checks.append(_drop_check(name, _samples(pairs), max_drop))
-    return pairs
+def _report(comparison: Comparison, confirmed: Sequence[Paired]) -> Regression:
+    held, pairs = comparison.baseline.suites, comparison.pairs
+    report = Regression(sorted({run for suite in held.values() for run in suite.runs}))
+    for suite in comparison.suites:
+        name = suite.results.plan.name
+        report.new += [CaseChange(name, case.id) for case in suite.new]
+        report.edited += [CaseChange(name, case.id) for case in suite.edited]
+        if name in held and suite.results.whole and (before := held[name].effort):
+            report.efforts.append(EffortChange(name, before, effort(suite.results.cases)))
+    report.losses = comparison.losses
+    for loss in (*comparison.losses, *comparison.accepted_losses):
+        if loss.kind == "deleted_case":
+            report.removed.append(CaseChange(loss.suite, loss.subject))
+    report.callouts = [f"{loss.suite}: {loss.text}" for loss in comparison.losses]
+    report.accepted = [f"{loss.suite}: {loss.text}" for loss in comparison.accepted_losses]
+    report.accepted += [f"{name}: new results" for name in sorted(comparison.baseline.amended)]
+    report.newly_failing = [pair.entry for pair in pairs if pair.newly_failing]
+    report.newly_fixed = [pair.entry for pair in pairs if pair.newly_fixed]
+    report.unreached = len(comparison.unreached)
+    report.differences = [one.difference() for one in comparison.slices]
+    if comparison.slices:
+        overall = comparison.slices[0]
+        report.detectable_drop = overall.sample().detectable_drop(overall.alpha)
+    report.fresh_trials = sum(len(p.outcome.fresh) for p in (*pairs, *comparison.unreached))
+    sure = set(confirmed)
+    tried = [pair for pair in comparison.cases.suspects if pair.outcome.fresh and pair not in sure]
+    report.retried = [_retried(pair, pair in sure) for pair in (*confirmed, *tried)]
+    report.confirmed = [case.id for case in report.retried if case.finding == "confirmed"]
+    report.flaky = [case.id for case in report.retried if case.finding == "flaky"]
+    return report
 
 
-def _loosenings(held: BaselineSuite, suite: SuiteResults) -> Iterator[str]:
-    now: dict[str, Any] = thresholds_of(suite)
-    for name, old in ({"max_error_rate": 0} | held.thresholds).items():
-        new = now.get(name)
-        if new is None and old and name not in ("max_error_rate", "min_passes"):
-            yield f"{name} was dropped; it was {old}"
-        elif isinstance(new, int | float) and (new > old if name.startswith("max_") else new < old):
-            yield f"{name} was loosened from {old} to {new}"
-    for name in sorted(set(held.rules) - {rule.name for rule in suite.plan.rules}):
-        yield f"the hard rule {name} was dropped or changed"
-
-
-def _samples(pairs: Sequence[Paired]) -> tuple[PairedSample, PairedSample]:
-    return (
-        PairedSample.of([(p.outcome.weight, p.before.passed, p.after.passed) for p in pairs]),
-        PairedSample.of([(p.outcome.weight, p.before.scores, p.after.scores) for p in pairs]),
+def _retried(pair: Paired, confirmed: bool) -> Retried:
+    passed, graded = pair.outcome.fresh_results
+    return Retried(
+        pair.suite,
+        pair.outcome.id,
+        "confirmed" if confirmed else "flaky" if passed else "unsettled",
+        (sum(pair.before.passed), len(pair.before.passed)),
+        (passed, graded),
+        pair.outcome.summary,
+        pair.outcome.first_difference,
     )
-
-
-def _difference(
-    scope: str, metric: Literal["pass_rate", "score"], sample: PairedSample, p: float, alpha: float
-) -> Difference:
-    pairs = len(sample.changes)
-    return Difference(scope, metric, pairs, sample.baseline, sample.change, p, alpha, p < alpha)
-
-
-def _differences(
-    scope: str, samples: tuple[PairedSample, PairedSample], alpha: float
-) -> list[Difference]:
-    of_passes, of_scores = joint_p_values(*samples)
-    return [
-        _difference(scope, "pass_rate", samples[0], of_passes, alpha),
-        _difference(scope, "score", samples[1], of_scores, alpha),
-    ]
-
-
-def _slice_differences(pairs: Sequence[Paired], alpha: float) -> list[Difference]:
-    groups, layers = defaultdict(list), defaultdict(list)
-    for pair in pairs:
-        for scope in (f"suite {pair.suite}", *(f"tag {tag}" for tag in pair.outcome.tags)):
-            groups[scope].append(pair)
-        for name in pair.before.layers.keys() & pair.after.layers.keys():
-            trials = pair.before.layers[name], pair.after.layers[name]
-            layers[f"layer {name}"].append((pair.outcome.weight, *trials))
-    scopes = sorted(s for s, members in groups.items() if FEWEST_PAIRS <= len(members) < len(pairs))
-    layer_scopes = sorted(s for s, members in layers.items() if len(members) >= FEWEST_PAIRS)
-    each = alpha / max(1, len(scopes) + len(layer_scopes))
-    found = [d for scope in scopes for d in _differences(scope, _samples(groups[scope]), each)]
-    for scope in layer_scopes:
-        sample = PairedSample.of(layers[scope])
-        found.append(_difference(scope, "score", sample, sample.p_value, each))
-    return found
 
 
 def describe(difference: Difference) -> str:
     change = difference.change
+    since = " since the last accepted level" if difference.against == "accepted" else ""
+    fresh = difference.fresh_trials
+    evidence = f" with {counted(fresh, 'fresh trial')} of each" if fresh else ""
     return (
         f"{difference.scope} {difference.metric.replace('_', ' ')} "
-        f"{100 * change.value:+.1f} points "
+        f"{100 * change.value:+.1f} points{since} "
         f"(95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f}; "
-        f"p = {difference.p_value:.2g}; {counted(difference.pairs, 'pair')})"
+        f"{counted(difference.pairs, 'pair')}; p = {difference.p_value:.2g}{evidence})"
     )
 
 
-def _regression_check(report: Regression, pairs: Sequence[Paired], stopped: int | None) -> Check:
+def _regression_check(comparison: Comparison, report: Regression, events: RunEvents) -> Check:
     overall = report.differences[0]
     value = overall.change.value
-    if stopped is not None:
+    if (stopped := events.regression_certain_after) is not None:
         message = f"certain after {counted(stopped, 'case')}, so the run ended: {describe(overall)}"
         return Check("regression", "block", message, value=value)
-    if regressed := [describe(d) for d in report.differences if d.regressed]:
-        return Check("regression", "block", listed(regressed, 3), value=value)
-    if len(pairs) < FEWEST_PAIRS and any(pair.change < 0 for pair in pairs):
-        message = (
-            f"too few pairs to tell a change from noise, and a case got worse: "
-            f"{describe(overall)}; it takes {FEWEST_PAIRS} or more"
+    found = [describe(d) for d in report.differences if d.regressed][:2]
+    if names := report.confirmed:
+        found.append(f"{counted(len(names), 'case')} confirmed as broken: {listed(names, 10)}")
+    if found:
+        return Check("regression", "block", "; ".join([*found, ACCEPT]), value=value)
+    if doubt := next(_doubts(comparison, report, events), None):
+        return Check("regression", "needs_review", doubt, value=value)
+    return Check("regression", "pass", f"within noise: {describe(overall)}", value=value)
+
+
+def _doubts(comparison: Comparison, report: Regression, events: RunEvents) -> Iterator[str]:
+    """What is no proof of a regression, and too much to pass."""
+    for suite in comparison.collapsed():
+        yield f"no trial of {suite.results.plan.name} passed; {ACCEPT}"
+    if events.confirmation_stopped:
+        yield f"the fresh trials were cut short: {events.confirmation_stopped}"
+    for one, difference in zip(comparison.slices, report.differences, strict=True):
+        if not one.fell_far:
+            continue
+        look = one.look()
+        repeated = sum(pair.outcome.fresh_results[1] > 0 for pair in one.pairs)
+        if not look.fresh or look.wanted or 2 * repeated <= len(one.pairs):
+            yield f"a large drop that no fresh trials settled: {describe(difference)}; {ACCEPT}"
+    if broken := [pair.outcome.id for pair in comparison.cases.suspects if only_errs(pair)]:
+        yield f"these got worse, and every fresh trial ended in an error: {listed(broken)}"
+    if turned := [
+        pair.outcome.id
+        for pair in comparison.pairs
+        if pair.fails_on_same_replies and not (pair.outcome.fresh_results[0] or pair.outcome.xfail)
+    ]:
+        yield f"these now fail on the model replies with which they passed: {listed(turned)}"
+
+
+def _coverage_checks(comparison: Comparison) -> Iterator[Check]:
+    texts = defaultdict(list)
+    for loss in comparison.losses:
+        texts["standard" if loss.kind == "standard" else "coverage", loss.suite].append(loss.text)
+    for (name, suite), own in texts.items():
+        uncompared = ", so nothing was compared" if name == "standard" else ""
+        yield Check(name, "needs_review", f"{listed(own, 3)}{uncompared}; {ACCEPT}", suite)
+
+
+def _levels(
+    comparison: Comparison, report: Regression, confirmed: Sequence[Paired], *, failed: bool
+) -> dict[str, dict[str, Level]]:
+    """The results that would take the baseline's place, if this run were accepted.
+
+    Of a group that fell, the cases that rose are among them: the falls alone would set the level
+    too low, and so cover later ones.
+    """
+    pairs = [
+        pair for suite in comparison.other_standard for pair in (*suite.pairs, *suite.unreached)
+    ]
+    if failed:
+        fallen = [one for one in comparison.slices if one.regressed or one.fell_far]
+        pairs += [pair for one in fallen for pair in one.pairs]
+        if not (fallen or confirmed):
+            pairs += comparison.pairs
+    excused = {(loss.suite, loss.subject) for loss in report.losses if loss.kind == "excused_case"}
+    if excused:
+        pairs += [
+            p for p in comparison.pairs if (p.suite, id_without_words(p.outcome.id)) in excused
+        ]
+    trials = {pair: pair.outcome.trials for pair in pairs if _differs(pair)}
+    for pair in confirmed:
+        fresh = tuple(trial for trial in pair.outcome.fresh if trial)
+        trials[pair] = fresh[:_MOST_ACCEPTED_TRIALS] or pair.outcome.trials
+    levels: defaultdict[str, dict[str, Level]] = defaultdict(dict)
+    for pair, own in trials.items():
+        level = Level([int(trial.passed) for trial in own], list(SCORE.of_trials(own)))
+        levels[pair.suite][id_without_words(pair.outcome.id)] = level
+    return dict(levels)
+
+
+def _differs(pair: Paired) -> bool:
+    before, after = pair.values(SCORE)
+    moved = abs(sum(before) / len(before) - sum(after) / len(after)) > 1e-6
+    return moved or pair.rate_before != pair.rate_now
+
+
+def _drop_checks(comparison: Comparison, settings: Settings) -> Iterator[Check]:
+    for suite in comparison.suites:
+        name, pairs = suite.results.plan.name, [*suite.pairs, *suite.unreached]
+        if (max_drop := suite.results.plan.thresholds.get("max_drop")) is None:
+            continue
+        if pairs:
+            yield _drop_check(name, pairs, max_drop)
+        elif suite.new or suite.edited:
+            message = "no drop can be ruled out, since the baseline lacks these cases; save it anew"
+            yield Check("max_drop", "needs_review", message, name)
+    if settings.max_drop is not None and (pairs := [*comparison.pairs, *comparison.unreached]):
+        yield _drop_check(None, pairs, settings.max_drop)
+
+
+def _drop_check(suite: str | None, pairs: Sequence[Paired], max_drop: float) -> Check:
+    samples = [
+        PairedSample.of(
+            # A case that the change did not reach is known not to have moved.
+            (pair.outcome.weight if weighted else 1.0, *_or_unmoved(pair, scored))
+            for pair in pairs
         )
-        return Check("regression", "needs_review", message, value=value)
-    reach = percent(report.detectable_drop)
-    message = f"within noise: {describe(overall)}; these cases would catch a drop of {reach}"
-    return Check("regression", "pass", message, value=value)
-
-
-def _drop_check(suite: str | None, samples: Sequence[PairedSample], max_drop: float) -> Check:
+        for scored in (False, True)
+        for weighted in (False, True)
+    ]
     worst = min(samples, key=lambda sample: sample.change.low)
-    low = worst.change.low
+    low = 0.0 if all(pair.reached == [] for pair in pairs) else worst.change.low
     if low >= -max_drop:
         message = f"the interval rules out a drop of {percent(max_drop)}"
         return Check("max_drop", "pass", message, suite, -low, max_drop)
@@ -225,3 +249,7 @@ def _drop_check(suite: str | None, samples: Sequence[PairedSample], max_drop: fl
     remedy = f"it would take about {needed:,} cases" if needed else "the measured drop is as large"
     message = f"a drop of {percent(-low)} is not ruled out, and max_drop is {percent(max_drop)}; "
     return Check("max_drop", "needs_review", message + remedy, suite, -low, max_drop)
+
+
+def _or_unmoved(pair: Paired, scored: bool) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    return ((0.0,), (0.0,)) if pair.reached == [] else pair.values(SCORE if scored else PASSED)

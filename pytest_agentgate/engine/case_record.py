@@ -4,6 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from pytest_agentgate.common.pii import mask_pii
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.engine.job import Job
 from pytest_agentgate.inputs.fields import COLUMNS
@@ -35,6 +36,8 @@ def case_record(
     if not deciding.hard and (earlier := [t for tried in attempts for t in tried if t.hard]):
         deciding = earlier[0]
         summary = f"an earlier attempt failed, and a rerun does not clear that: {deciding.summary}"
+    if any(r.caught_pii for tried in (*attempts, trials) for trial in tried for r in trial.rules):
+        summary = mask_pii(summary)
     scored = deciding.decision != "error"
     rubrics = deciding.rubrics
     record = CaseRecord(

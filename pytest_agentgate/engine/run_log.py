@@ -1,6 +1,7 @@
 """Keeps a run's folder from its first case to its decision."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,32 @@ from pytest_agentgate.common.locking import FolderLock
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import unwritable, work_folder, write_json
-from pytest_agentgate.decision.decision import decide, settle
+from pytest_agentgate.decision.comparison import Comparison
+from pytest_agentgate.decision.confirmation import Confirmation
+from pytest_agentgate.decision.decision import decide, missing_results, settle
 from pytest_agentgate.decision.diagnosis import routes
 from pytest_agentgate.decision.early_stop import EarlyStop
+from pytest_agentgate.decision.saving import save_baseline, why_not_saved
 from pytest_agentgate.engine.messages import Assignment, CaseResult, FreshTrials
 from pytest_agentgate.judge_quality.label_files import write_label_files
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.plan import RunPlan, SuitePlan
 from pytest_agentgate.model.record import CaseRecord, Check, RunEvents, RunRecord, SuiteRecord
-from pytest_agentgate.model.run_files import (
-    ADMISSION,
-    CASES,
-    PLAN,
-    RUN,
-    RUN_FILES,
-)
-from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.model.run_files import CASES, FRESH, PLAN, RUN
+from pytest_agentgate.results.outcome import Outcome, SuiteResults
+from pytest_agentgate.store.accepted import amended, load_accepted
 from pytest_agentgate.store.baseline import Baseline, load_baseline
 from pytest_agentgate.store.case_log import CaseLog
 from pytest_agentgate.store.plans import check_resumable, new_plan
 from pytest_agentgate.store.recording import Recording, load_recording
-from pytest_agentgate.store.run_folder import latest_run, read_cases, read_plan
+from pytest_agentgate.store.run_folder import (
+    clear_decision,
+    clear_folder,
+    latest_run,
+    read_cases,
+    read_fresh,
+    read_plan,
+)
 from pytest_agentgate.suite.hooks import Hooks
 from pytest_agentgate.suite.scope import scope_of
 
@@ -40,25 +46,19 @@ class RunLog:
 
     def __init__(self, settings: Settings, hooks: Hooks) -> None:
         self.settings, self._hooks = settings, hooks
-        self._scope = scope_of(settings)
         self.events = RunEvents()
-        if self._scope:
-            self.events.notes.append(self._scope.reason)
-            # A changed judge must prove itself again before its grades count.
-            settings.require_qualified |= "judge" in self._scope.kinds
-        routes(settings)  # a misspelt owner is refused before anything is paid for
-        self.baseline = _baseline(settings)
-        self._early_stop = (
-            EarlyStop(self.baseline) if self.baseline and settings.early_stop else None
-        )
-        self._recording = Recording(format=1) if settings.record else None
         self.suites: dict[str, SuiteResults] = {}
-        self.plan = new_plan(settings)
-        self.folder = settings.out or settings.runs_folder / self.plan.run_id
+        self._recording = Recording(format=1) if settings.record else None
         # Of a run that is being resumed: its plan, and the results that stand.
         self.earlier: RunPlan | None = None
         self.kept: dict[tuple[str, str], CaseRecord] = {}
         self._log: CaseLog | None = None
+        self._fresh_log: CaseLog | None = None
+        self._confirmation: Confirmation | None = None
+        # The cases of this round that have not been answered.
+        self._awaited: dict[tuple[str, str], Outcome] = {}
+        self.plan = new_plan(settings)
+        self.folder = settings.out or settings.runs_folder / self.plan.run_id
         if settings.resume:
             self.folder = settings.out or latest_run(settings.runs_folder)
             self.earlier = read_plan(self.folder)
@@ -67,16 +67,37 @@ class RunLog:
             if not settings.out:
                 work_folder(settings.runs_folder)
             self._lock = FolderLock(self.folder)
+        except OSError as error:
+            raise unwritable(self.folder, error) from None
+        with ExitStack() as stack:
+            stack.callback(self._lock.release)
             if self.earlier:
                 cases = {(case.suite, case.id): case for case in read_cases(self.folder)}
                 self.kept = {key: case for key, case in cases.items() if case.decision != "error"}
             else:
-                _refuse_others_files(self.folder)
-                # An earlier pass must not outlive a run that dies before its own decision.
-                for name in RUN_FILES if (self.folder / PLAN).exists() else (RUN, ADMISSION):
-                    (self.folder / name).unlink(missing_ok=True)
-        except OSError as error:
-            raise unwritable(self.folder, error) from None
+                # First of all: an earlier pass must not outlive a run that never gets to decide.
+                clear_folder(self.folder)
+            self._read_settings()
+            stack.pop_all()
+
+    def _read_settings(self) -> None:
+        """What is wrong with them is refused here, before anything is paid for."""
+        settings = self.settings
+        self._scope = scope_of(settings)
+        if self._scope:
+            self.events.notes.append(self._scope.reason)
+            # A changed judge must prove itself again before its grades count.
+            settings.require_qualified |= "judge" in self._scope.kinds
+        routes(settings)
+        uses_baseline = settings.baseline or settings.save_baseline
+        self._accepted = load_accepted(settings.accepted) if uses_baseline else []
+        # One that is named and missing is the decision's business.
+        self.baseline: Baseline | None = None
+        if settings.baseline and settings.baseline.exists():
+            self.baseline = amended(load_baseline(settings.baseline), self._accepted)
+        self._early_stop = (
+            EarlyStop(self.baseline) if self.baseline and settings.early_stop else None
+        )
 
     def __enter__(self) -> "RunLog":
         return self
@@ -109,7 +130,10 @@ class RunLog:
             for case in self.kept.values():
                 self.add(case)
             self._log.move(self.folder / CASES)
-            (self.folder / RUN).unlink(missing_ok=True)
+            clear_decision(self.folder)
+            for case in list(read_fresh(self.folder)):
+                if (case.suite, case.id) in self.kept:
+                    self.add_fresh(case)
         except OSError as error:
             raise unwritable(self.folder, error) from None
 
@@ -136,13 +160,50 @@ class RunLog:
 
     def next_trials(self) -> list[FreshTrials]:
         """The next round of confirmation. There is none once the comparison is clear."""
-        return []
+        settings, events, suites = self.settings, self.events, list(self.suites.values())
+        # A case that gave no answer, as when it skipped itself, is not asked again.
+        for outcome in self._awaited.values():
+            outcome.repeatable = False
+        self._awaited = {}
+        if not self.baseline or settings.no_confirm or settings.offline or events.stopped:
+            return []
+        if self._confirmation is None:
+            if any(missing_results(self.plan, suite, events) for suite in suites):
+                return []
+            comparison = Comparison(self.baseline, suites, settings, events)
+            self._confirmation = Confirmation(comparison, suites, settings)
+        wanted = self._confirmation.next_round()
+        if not wanted and self._confirmation.out_of_budget:
+            events.notes.append("confirmation spent its budget; `confirm_budget` can raise it")
+        self._awaited = {(suite, outcome.id): outcome for suite, outcome, _ in wanted}
+        return [
+            FreshTrials(suite, outcome.id, len(outcome.trials) + len(outcome.fresh), count)
+            for suite, outcome, count in wanted
+        ]
 
     def take_fresh(self, result: CaseResult) -> None:
         """Take a case whose record holds only the trials that `next_trials` asked for."""
-        if result.case:
-            self.suites[result.suite].usage.add(result.case.usage)
-        self.events.stopped = self.events.stopped or result.stop
+        stop = result.stop
+        if case := result.case:
+            self._awaited.pop((case.suite, case.id), None)
+            try:
+                self.add_fresh(case)
+            except UsageError as error:
+                stop = str(error)
+        if stop:
+            self.events.stopped = self.events.stopped or stop
+            self.events.confirmation_stopped = self.events.stopped
+
+    def add_fresh(self, case: CaseRecord) -> None:
+        try:
+            self._fresh_log = self._fresh_log or CaseLog(self.folder / FRESH)
+        except OSError as error:
+            raise unwritable(self.folder / FRESH, error) from None
+        suite = self.suites[case.suite]
+        suite.add_fresh(case)
+        # Each round of a case keeps its own line.
+        key = case.suite, f"{case.id} {len(suite.outcomes[case.id].fresh)}"
+        self._fresh_log.append(key, safe_json(case))
 
     def add(self, case: CaseRecord, line: str | None = None) -> None:
         assert self._log
@@ -180,7 +241,11 @@ class RunLog:
                 self.begin([], {})
             assert self._log
             self._log.close((s, name) for s, names in self.plan.selected.items() for name in names)
-            record = decide(self.plan, suites, settings, self.events, self.baseline, further)
+            if self._awaited and self.events.stopped:
+                self.events.confirmation_stopped = self.events.stopped
+            record = decide(
+                self.plan, suites, settings, self.events, self.baseline, further, self._accepted
+            )
             for step in (
                 self._save_baseline,
                 self._save_recording,
@@ -197,27 +262,22 @@ class RunLog:
         return record
 
     def close(self) -> None:
-        if self._log:
-            self._log.close()
+        for log in (self._log, self._fresh_log):
+            if log:
+                log.close()
         self._lock.release()
 
     def _save_baseline(self, record: RunRecord) -> None:
         if not (path := self.settings.save_baseline):
             return
-        whole = [suite for suite in self.suites.values() if suite.whole and suite.outcomes]
-        if any(
-            c.name in ("regression", "deterministic") and c.decision == "block"
-            for c in record.checks
-        ):
-            record.notes.append("no baseline was saved, since this run is a regression")
+        suites = list(self.suites.values())
+        if refusal := why_not_saved(record, suites):
+            record.notes.append(f"no baseline was saved, since {refusal}")
             return
-        baseline = load_baseline(path) if path.exists() else Baseline()
-        baseline.take(self.plan, whole, pool=self.settings.pool_baseline)
-        saved = [s for s in baseline.suites.values() if self.plan.run_id in s.runs]
-        if saved:
-            baseline.save(path)
+        pool = self.settings.pool_baseline
+        saved = save_baseline(path, [(self.plan, suites)], self._accepted, pool=pool)
         record.notes.append(
-            f"{len(saved)} of {len(self.suites)} suites ran whole and were saved in {path.name}"
+            f"{len(saved)} of {len(suites)} suites ran whole and were saved in {path.name}"
         )
 
     def _save_recording(self, record: RunRecord) -> None:
@@ -236,25 +296,6 @@ class RunLog:
 
     def _save_label_files(self, record: RunRecord) -> None:
         record.notes += write_label_files(self.folder, list(self.suites.values()), self.settings)
-
-
-def _refuse_others_files(folder: Path) -> None:
-    """A user's own dataset may well be named cases.jsonl."""
-    if (folder / CASES).exists() or (folder / PLAN).exists():
-        try:
-            read_plan(folder)
-        except UsageError:
-            raise UsageError(
-                f"{folder} has a {CASES} or {PLAN} that no run wrote; choose another folder"
-            ) from None
-
-
-def _baseline(settings: Settings) -> Baseline | None:
-    path = settings.baseline
-    # The run that first saves a baseline has none to compare with.
-    if path is None or (path == settings.save_baseline and not path.exists()):
-        return None
-    return load_baseline(path)
 
 
 def _lift_checks(suite: SuiteRecord, root: Path) -> Iterator[Check]:

@@ -17,6 +17,7 @@ from pytest_agentgate.engine.journal import Journal
 from pytest_agentgate.engine.messages import Assignment, CaseResult, FreshTrials, Stage
 from pytest_agentgate.engine.run_log import RunLog
 from pytest_agentgate.engine.selection import Selection
+from pytest_agentgate.inputs.identity import id_without_words
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import CaseRecord, RunEvents, RunRecord
 from pytest_agentgate.model.usage import Usage
@@ -106,7 +107,7 @@ class Session:
     def conclude(
         self, job: Job, verdicts: list[Verdict], attempts: list[list[Verdict]] | None = None
     ) -> CaseRecord:
-        held = self.assignment.held.get(job.suite.name, {}).get(job.case.id)
+        held = self.assignment.held.get(job.suite.name, {}).get(id_without_words(job.case.id))
         in_baseline = held == job.case.content
         return case_record(
             job, verdicts, self.settings.root, attempts=attempts, in_baseline=in_baseline

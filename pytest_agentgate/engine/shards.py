@@ -11,7 +11,7 @@ from pytest_agentgate.engine.run_log import RunLog
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import RunRecord
 from pytest_agentgate.store.plans import plan_differences
-from pytest_agentgate.store.run_folder import read_cases, read_plan, read_run
+from pytest_agentgate.store.run_folder import read_cases, read_fresh, read_plan, read_run
 from pytest_agentgate.suite.hooks import Hooks
 
 
@@ -42,13 +42,17 @@ def merge(folders: Sequence[Path], settings: Settings) -> tuple[RunRecord, Path]
             raise UsageError(f"two shards ran the same case of {suite}; give all the same filters")
 
     with RunLog(settings, hooks) as log:
+        baseline = log.plan.baseline
         log.plan = replace(first, run_id=log.plan.run_id, shard=None, deferred={})
+        log.plan.baseline = baseline
         log.plan.dirty = any(plan.dirty for plan in plans) if first.commit else None
         log.begin(first.suites, {suite: sorted(ids) for suite, ids in selected.items()})
         for folder in folders:
             shard = read_run(folder)
             for case in read_cases(folder):
                 log.add(case)
+            for case in read_fresh(folder):
+                log.add_fresh(case)
             log.events.absorb(shard.circumstances)
         return log.finish(), log.folder
 

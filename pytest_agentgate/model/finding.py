@@ -12,6 +12,8 @@ FindingKind = Literal[
     "check",
     # Cases or suites that should have run, and did not.
     "not_run",
+    # Cases or files that skipped themselves, and that `may_skip` does not list.
+    "skipped",
     # An ordinary test of the same pytest run.
     "other_test",
     # A file that the run was asked to write, and could not.

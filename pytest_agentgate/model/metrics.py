@@ -12,6 +12,16 @@ class Estimate:
 
 
 @dataclass(slots=True)
+class Effort:
+    """What one trial takes of the agent, apart from the judge. None where it is not known."""
+
+    latency_p50: float | None = None
+    latency_p95: float | None = None
+    mean_tokens: float | None = None
+    mean_cost: float | None = None
+
+
+@dataclass(slots=True)
 class Metrics:
     """None where not measured."""
 
@@ -23,6 +33,12 @@ class Metrics:
     pass_at_k: dict[str, float] | None = None
     # The pass rate, corrected for the judge's errors by the labels on a random sample.
     corrected_pass_rate: Estimate | None = None
+    # Of the agent alone: seconds, tokens and money for one trial, then the cost of all of them.
+    latency_p50: float | None = None
+    latency_p95: float | None = None
+    mean_tokens: float | None = None
+    mean_cost: float | None = None
+    agent_cost: float | None = None
     judge_accuracy: float | None = None
     position_consistency: float | None = None
     win_rate: float | None = None

@@ -1,7 +1,7 @@
 """What a run sets out to do: `plan.json`."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pytest_agentgate.model.modes import MODES, Mode, ModeName
 
@@ -41,6 +41,8 @@ class Leak:
 @dataclass(slots=True)
 class SuitePlan:
     """What is known of a suite before it runs."""
+
+    IDENTIFIERS: ClassVar = ("name",)
 
     name: str
     mode: ModeName = "scoring"
@@ -82,5 +84,7 @@ class RunPlan:
     model: str | None = None
     agent_version: str | None = None
     prompt_version: str | None = None
+    # The baseline that it was compared with, from the project's folder.
+    baseline: str | None = None
     # A shard's settings that take effect only in the merge.
     deferred: dict[str, Any] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """The run record: `run.json` and the lines of `cases.jsonl`."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pytest_agentgate.model.diagnosis import FailureGroup
 from pytest_agentgate.model.finding import Finding
@@ -14,6 +14,7 @@ from pytest_agentgate.model.metrics import Metrics
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.regression import Regression
 from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.model.variants import VariantTable
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision, Decision, Kind, Split
 
@@ -55,8 +56,6 @@ class CaseRecord:
     trials: list[Verdict] = field(default_factory=list)
     # The trials of each earlier attempt, under `--reruns`.
     attempts: list[list[Verdict]] = field(default_factory=list)
-    # The trials that confirmation added. No rate or score counts them, but `usage` does.
-    fresh: list[Verdict] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -79,6 +78,8 @@ class Check:
 
 @dataclass(slots=True)
 class SuiteRecord:
+    IDENTIFIERS: ClassVar = ("name",)
+
     name: str
     plan: SuitePlan
     # "skipped" where none of its cases ran.
@@ -110,6 +111,8 @@ class RunEvents:
     stopped: str | None = None
     # The number of pairs at which the sequential test found a regression certain.
     regression_certain_after: int | None = None
+    # Why the fresh trials of confirmation ended before they had settled anything.
+    confirmation_stopped: str | None = None
     # How many selected cases were skipped as they ran, by suite.
     skipped: dict[str, int] = field(default_factory=dict)
     # The files with suites that skipped themselves at collection.
@@ -125,6 +128,7 @@ class RunEvents:
 
     def absorb(self, other: "RunEvents") -> None:
         self.stopped = self.stopped or other.stopped
+        self.confirmation_stopped = self.confirmation_stopped or other.confirmation_stopped
         for suite, count in other.skipped.items():
             self.skipped[suite] = self.skipped.get(suite, 0) + count
         self.skipped_files += [x for x in other.skipped_files if x not in self.skipped_files]
@@ -137,6 +141,8 @@ class RunEvents:
 
 @dataclass(slots=True)
 class RunRecord:
+    IDENTIFIERS: ClassVar = ("behind_checks",)
+
     format: int
     run_id: str
     decision: Decision
@@ -152,6 +158,9 @@ class RunRecord:
     commit: str | None = None
     # Whether tracked files differed from the commit.
     dirty: bool | None = None
+    # A digest of the state of the code, and how many trials were come by in each way.
+    code: str | None = None
+    origins: dict[str, int] = field(default_factory=dict)
     shard: str | None = None
     model: str | None = None
     agent_version: str | None = None
@@ -165,6 +174,10 @@ class RunRecord:
     checks: list[Check] = field(default_factory=list)
     suites: list[SuiteRecord] = field(default_factory=list)
     regression: Regression | None = None
+    # The ids of the failed cases that a failed check rests on, by suite.
+    behind_checks: dict[str, list[str]] = field(default_factory=dict)
+    # One table for each suite that is parametrized.
+    variants: list[VariantTable] = field(default_factory=list)
     # The riskiest first.
     diagnosis: list[FailureGroup] = field(default_factory=list)
     circumstances: RunEvents = field(default_factory=RunEvents)

@@ -1,13 +1,10 @@
 """The twelve points. Each says what it found, or raises `Lacking`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date
 
-from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.git import git_state, tracked_files
 from pytest_agentgate.common.storage import read_versioned
 from pytest_agentgate.common.text import counted, listed, percent
-from pytest_agentgate.decision.decision import partial_reasons
 from pytest_agentgate.decision.diagnosis import routes
 from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.judge_quality import qualification
@@ -17,6 +14,7 @@ from pytest_agentgate.model.vocabulary import CAUSES, Kind
 from pytest_agentgate.release.canary_point import business_lift, plan_of
 from pytest_agentgate.release.coverage_point import rule_coverage
 from pytest_agentgate.release.rollout_plan import BUCKETS
+from pytest_agentgate.release.run_point import complete_run
 from pytest_agentgate.release.sources import (
     Evidence,
     Found,
@@ -26,7 +24,6 @@ from pytest_agentgate.release.sources import (
     hashes_now,
 )
 from pytest_agentgate.store.run_folder import read_cases
-from pytest_agentgate.suite.sources import declares_suites
 
 _RISK_SETS: tuple[Kind, ...] = ("bad_case", "adversarial", "red_team", "safety")
 _TABLE = "[tool.agentgate.release]"
@@ -63,10 +60,10 @@ def isolated_splits(evidence: Evidence) -> Found:
 
 
 def risk_sets(evidence: Evidence) -> Found:
-    cases = [case for suite in evidence.gating for case in suite.cases]
+    cases = [case for suite in evidence.live for case in suite.cases]
     counts = {kind: sum(case.kind == kind for case in cases) for kind in _RISK_SETS}
     if absent := [str(kind) for kind, count in counts.items() if not count]:
-        raise Lacking(f"no case of these kinds ran: {listed(absent)}")
+        raise Lacking(f"the agent ran no case of these kinds: {listed(absent)}")
     return "met", ", ".join(f"{count} {kind}" for kind, count in counts.items())
 
 
@@ -165,48 +162,6 @@ def judge_recalibrated(evidence: Evidence) -> Found:
         "met",
         f"the oldest calibration is {counted(max(0, *ages), 'day')} old, of {most} allowed",
     )
-
-
-def complete_run(evidence: Evidence) -> Found:
-    """No waiver turns a run that did not pass, or that was filtered, into a release."""
-    record = evidence.record
-    if reasons := [finding.text for finding in record.findings if finding.kind != "release"]:
-        blocked = record.decision == "block"
-        raise Lacking(f"the run did not pass: {listed(reasons, 2)}", failed=blocked, waivable=False)
-    skipped = [
-        suite.name
-        for suite in record.suites
-        if suite.decision == "skipped"
-        and record.circumstances.skipped.get(suite.name, 0) == suite.plan.cases
-    ]
-    if gaps := partial_reasons(record, except_for=skipped):
-        raise Lacking(f"the run is partial: {listed(gaps, 3)}", waivable=False)
-    commit, dirty = git_state(evidence.settings.root)
-    waivers = {name: evidence.waiver_of_suite(name) for name in skipped}
-    waivers |= {
-        name: evidence.waiver_of_suite(f"{name}::") for name in _uncollected(evidence) if commit
-    }
-    if unwaived := [name for name, waiver in waivers.items() if waiver is None]:
-        remedy = f"run it, or waive it under `skipped_suites` in {evidence.release.signoffs}"
-        raise Lacking(f"{listed(unwaived, 3)} did not run; {remedy}", waivable=False)
-    if commit is None or record.commit != commit:
-        ran, here = (sha[:12] if sha else "no commit" for sha in (record.commit, commit))
-        raise Lacking(f"the run is of {ran}, and this is {here}; commit, and run the gate on that")
-    if dirty or record.dirty:
-        raise Lacking("tracked files differ from the commit; commit them and run the gate again")
-    said = [f"{name} did not run, {waiver}" for name, waiver in waivers.items()]
-    return "waived" if said else "met", "; ".join([f"a passing run of {commit[:12]}", *said])
-
-
-def _uncollected(evidence: Evidence) -> Iterator[str]:
-    """Files with suites that the run never saw, because it was given other paths."""
-    root = evidence.settings.root
-    seen = {suite.name.partition("::")[0] for suite in evidence.record.suites}
-    try:
-        names = tracked_files(root, "*test_*.py", "*_test.py", "*gate_*.yaml", "*gate_*.yml")
-    except UsageError:
-        return
-    yield from (name for name in names if name not in seen and declares_suites(root / name))
 
 
 def _signed(evidence: Evidence, name: str, claim: str) -> str:

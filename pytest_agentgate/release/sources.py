@@ -138,6 +138,11 @@ class Evidence:
         """The suites that grade the agent, and not a judge."""
         return [suite for suite in self.results if not suite.plan.grading.measures_judge]
 
+    @property
+    def live(self) -> list[SuiteResults]:
+        """Those of them that call the agent. Recorded answers say nothing of this commit."""
+        return [suite for suite in self.gating if not suite.plan.recorded]
+
     def waiver_of_suite(self, name: str) -> Waiver | None:
         for pattern, waiver in self.people.skipped_suites.items():
             if waiver.holds and (name == pattern or fnmatchcase(name, pattern)):

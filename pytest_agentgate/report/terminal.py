@@ -1,19 +1,27 @@
 """The summary of a run, as plain text."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import astuple
 
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import counted, listed, percent, printable
 from pytest_agentgate.model.diagnosis import FailureGroup
 from pytest_agentgate.model.judge_records import JudgeFigures
-from pytest_agentgate.model.metrics import Estimate
+from pytest_agentgate.model.metrics import Effort, Estimate
 from pytest_agentgate.model.record import RunRecord, SuiteRecord
 from pytest_agentgate.model.regression import CaseChange, Regression
 from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.model.variants import VariantTable
 from pytest_agentgate.report.tables import table
 
 _SHOWN_CHANGES = 10
 _SHOWN_CAUSES = 5
+_ORIGINS = {
+    "recorded": "recorded in the dataset",
+    "replay": "from a replay",
+    "regrade": "from a regrade",
+}
+_EFFORT = ("median latency", "p95 latency", "tokens", "cost")
 NO_OWNER = "none is set in [tool.agentgate.owners]"
 RATE_NAMES = {
     "accuracy": "accuracy",
@@ -46,6 +54,7 @@ def summary(record: RunRecord) -> str:
     ]
     blocks = [table(headers, [_suite_row(suite) for suite in record.suites])]
     blocks += ["\n".join(_suite_details(suite)) for suite in ran]
+    blocks += ["\n".join(variant_lines(variants)) for variants in record.variants]
     if record.regression:
         blocks.append("\n".join(regression_lines(record.regression)))
     blocks.append("\n".join(_diagnosis(record.diagnosis)))
@@ -54,6 +63,7 @@ def summary(record: RunRecord) -> str:
     closing = [f"note: {note}" for note in record.notes]
     if record.partial:
         closing.append(f"partial run: {listed(record.partial_reasons, 3)}")
+    closing.append(provenance(record))
     closing.append(spending(record.usage))
     return printable(redact("\n\n".join(filter(None, [*blocks, "\n".join(filter(None, closing))]))))
 
@@ -63,9 +73,23 @@ def decision_lines(record: RunRecord) -> str:
     return printable(redact("\n".join([f"decision: {record.decision}", *reasons])))
 
 
+def provenance(record: RunRecord) -> str:
+    """How the trials were come by, and which code was at hand."""
+    parts = [f"{count:,} {_ORIGINS.get(name, name)}" for name, count in record.origins.items()]
+    if record.regression and record.regression.fresh_trials:
+        parts.append(f"{record.regression.fresh_trials:,} fresh, to confirm")
+    code = f"; code {record.code[:8]}" if record.code else ""
+    return f"trials: {', '.join(parts)}{code}" if parts else ""
+
+
 def spending(usage: Usage) -> str:
+    reused = usage.reused_calls
     parts = [
         counted(usage.agent_calls, "agent call") if usage.agent_calls else "",
+        counted(usage.model_calls, "live model call") if usage.model_calls or reused else "",
+        f"{reused:,} reused" if reused else "",
+        f"agent cost {usage.agent_cost:.4g}" if usage.agent_cost is not None else "",
+        f"{usage.saved_cost:.4g} saved" if usage.saved_cost else "",
         counted(usage.calls, "judge call") if usage.calls or usage.cached_calls else "",
         f"{usage.cached_calls:,} answered from the cache" if usage.cached_calls else "",
         counted(usage.tokens, "token") if usage.tokens else "",
@@ -95,6 +119,13 @@ def _suite_details(suite: SuiteRecord) -> list[str]:
     if metrics.pass_hat_k and metrics.pass_at_k and len(metrics.pass_hat_k) > 1:
         for sign, rates in (("^", metrics.pass_hat_k), ("@", metrics.pass_at_k)):
             lines.append("  ".join(f"pass{sign}{k} {rate:.3f}" for k, rate in rates.items()))
+    each = Effort(metrics.latency_p50, metrics.latency_p95, metrics.mean_tokens, metrics.mean_cost)
+    if each != Effort():
+        known = zip(_EFFORT, _effort(each), strict=True)
+        lines.append("agent, a trial: " + ", ".join(f"{name} {value}" for name, value in known))
+    if rate := metrics.corrected_pass_rate:
+        interval = f"{percent(rate.low)} to {percent(rate.high)}"
+        lines.append(f"corrected for the judge's errors: {percent(rate.value)} ({interval})")
     if suite.unstable:
         lines.append(f"unstable: {listed(suite.unstable, 10)}")
     if suite.never_applied:
@@ -120,9 +151,12 @@ def _diagnosis(groups: list[FailureGroup]) -> Iterator[str]:
     for rank, group in enumerate(groups[:_SHOWN_CAUSES], 1):
         yield f"cause {rank}: {group.cause}: {group.title} ({counted(group.count, 'case')})"
         if group.explains:
-            yield f"  explains: {listed(group.explains, 3)}"
-        yield f"  owner:    {group.owner or NO_OWNER}"
-        yield f"  action:   {group.action}"
+            title = "also broke" if group.cause == "unknown" else "explains"
+            yield f"  {title}: {listed(group.explains, 3)}"
+        if group.owner:
+            yield f"  owner:    {group.owner}"
+        if group.action:
+            yield f"  action:   {group.action}"
         yield f"  verify:   {group.command}"
     if groups[_SHOWN_CAUSES:]:
         yield f"and {counted(len(groups) - _SHOWN_CAUSES, 'lesser cause')}, in run.json"
@@ -149,11 +183,61 @@ def _rate(rate: Estimate | None) -> str:
     return "-" if rate is None else f"{percent(rate.value)} ({rate.low:.0%}-{rate.high:.0%})"
 
 
-def regression_lines(regression: Regression) -> Iterator[str]:
-    yield f"against a baseline of {counted(len(regression.baseline_runs), 'run')}"
+def _effort(each: Effort) -> list[str]:
+    forms = ("{:.3f} s", "{:.3f} s", "{:,.0f}", "{:.4g}")
+    values = zip(astuple(each), forms, strict=True)
+    return ["unknown" if value is None else form.format(value) for value, form in values]
+
+
+def _points(change: Estimate | None) -> str:
+    if change is None:
+        return "-"
+    return f"{100 * change.value:+.1f} ({100 * change.low:+.1f} to {100 * change.high:+.1f})"
+
+
+def variant_lines(variants: VariantTable) -> Iterator[str]:
+    first = variants.variants[0].name
+    yield f"variants of {variants.suite}, with points against {first} (95% interval)"
     rows = [
         [
-            d.scope,
+            *(v.name, f"{v.cases:,}", percent(v.pass_rate), _points(v.pass_rate_change)),
+            *(f"{v.mean_score:.3f}", _points(v.score_change), *_effort(v.effort)),
+        ]
+        for v in variants.variants
+    ]
+    yield table(["variant", "cases", "pass rate", "points", "score", "points", *_EFFORT], rows)
+
+
+def _retried_lines(regression: Regression) -> Iterator[str]:
+    confirmed = [case for case in regression.retried if case.finding == "confirmed"]
+    if confirmed:
+        yield f"confirmed regressions: {len(confirmed):,}"
+    for case in confirmed[:_SHOWN_CHANGES]:
+        now = "{} of {} fresh trials".format(*case.fresh)
+        now = now if case.fresh[1] else "not now, on the same model replies"
+        yield f"  {case.id}: passed {case.before[0]} of {case.before[1]} before, and {now}"
+        yield f"    {case.summary}"
+        yield from (f"    {line}" for line in (case.first_difference or "").splitlines())
+    if regression.flaky:
+        yield f"flaky, and passed a fresh trial: {listed(regression.flaky, _SHOWN_CHANGES)}"
+
+
+def _effort_lines(regression: Regression) -> Iterator[str]:
+    for change in regression.efforts:
+        figures = zip(_EFFORT, _effort(change.before), _effort(change.after), strict=True)
+        if moved := [f"{name} {old} -> {new}" for name, old, new in figures if old != new]:
+            yield f"{change.suite}, a trial: {', '.join(moved)}"
+
+
+def regression_lines(regression: Regression) -> Iterator[str]:
+    if regression.baseline_runs:
+        yield f"against a baseline of {counted(len(regression.baseline_runs), 'run')}"
+    if regression.unreached:
+        reached = regression.differences[0].pairs if regression.differences else 0
+        yield f"the change reached {reached:,} of {counted(reached + regression.unreached, 'case')}"
+    rows = [
+        [
+            d.scope + (", since accepted" if d.against == "accepted" else ""),
             d.metric.replace("_", " "),
             f"{d.pairs:,}",
             percent(d.baseline),
@@ -169,10 +253,13 @@ def regression_lines(regression: Regression) -> Iterator[str]:
         yield table(
             ["scope", "measure", "pairs", "before", "points", "95% interval", "p", ""], rows
         )
-        yield f"smallest drop that these cases would catch: {percent(regression.detectable_drop)}"
-    if regression.newly_failing:
-        yield f"newly failing: {len(regression.newly_failing):,}"
-        yield from (f"  {c.id}: {c.summary}" for c in regression.newly_failing[:_SHOWN_CHANGES])
+        yield f"smallest drop that one pass would catch: {percent(regression.detectable_drop)}"
+    yield from _retried_lines(regression)
+    told = {(case.suite, case.id) for case in regression.retried if case.finding != "unsettled"}
+    if failing := [case for case in regression.newly_failing if (case.suite, case.id) not in told]:
+        yield f"newly failing: {len(failing):,}"
+        yield from (f"  {case.id}: {case.summary}" for case in failing[:_SHOWN_CHANGES])
+    yield from _effort_lines(regression)
     unpaired: dict[str, list[CaseChange]] = {
         "newly fixed": regression.newly_fixed,
         "new, not compared": regression.new,
@@ -181,4 +268,7 @@ def regression_lines(regression: Regression) -> Iterator[str]:
     for title, changes in unpaired.items():
         if changes:
             yield f"{title}: {listed([change.id for change in changes], _SHOWN_CHANGES)}"
-    yield from (f"look: {callout}" for callout in regression.callouts)
+    for title, texts in (("lost", regression.callouts), ("accepted", regression.accepted)):
+        yield from (f"{title}: {text}" for text in texts[:_SHOWN_CHANGES])
+        if texts[_SHOWN_CHANGES:]:
+            yield f"{title}: and {len(texts) - _SHOWN_CHANGES:,} more, in run.json"

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from math import comb, fsum
+from math import ceil, comb, fsum
+from statistics import median
 
-from pytest_agentgate.model.metrics import Metrics
+from pytest_agentgate.model.metrics import Effort, Metrics
 from pytest_agentgate.results.outcome import Outcome
 
 # Far below any threshold's last digit, and far above a float's rounding error.
@@ -32,6 +33,8 @@ def measure(cases: Sequence[Outcome]) -> Metrics:
     def any_pass(k: int) -> float:
         return mean(lambda n, c: 1 - comb(n - c, k) / comb(n, k))
 
+    each = effort(cases)
+    runs = sum(len(case.spent) for case in cases)
     return Metrics(
         rule_pass_rate=_rule_pass_rate(cases),
         pass_rate=all_pass(1),
@@ -39,7 +42,32 @@ def measure(cases: Sequence[Outcome]) -> Metrics:
         error_rate=sum(case.decision == "error" for case in cases) / len(cases),
         pass_hat_k={str(k): all_pass(k) for k in ks},
         pass_at_k={str(k): any_pass(k) for k in ks},
+        latency_p50=each.latency_p50,
+        latency_p95=each.latency_p95,
+        mean_tokens=each.mean_tokens,
+        mean_cost=each.mean_cost,
+        agent_cost=None if each.mean_cost is None else round(each.mean_cost * runs, DIGITS - 3),
     )
+
+
+def effort(cases: Sequence[Outcome]) -> Effort:
+    """Unweighted. A figure is unknown if any run lacks it, since that one may be the largest."""
+    if any(not case.spent and case.decision != "error" for case in cases):
+        return Effort()
+    spent = [run for case in cases for run in case.spent]
+
+    def known(values: list[float | None]) -> list[float]:
+        return [] if None in values else sorted(value for value in values if value is not None)
+
+    found = Effort()
+    if latencies := known([run.latency for run in spent]):
+        found.latency_p50 = round(median(latencies), 6)
+        found.latency_p95 = round(latencies[ceil(0.95 * len(latencies)) - 1], 6)
+    if tokens := known([run.tokens for run in spent]):
+        found.mean_tokens = round(fsum(tokens) / len(tokens), 3)
+    if costs := known([run.cost for run in spent]):
+        found.mean_cost = round(fsum(costs) / len(costs), DIGITS + 3)
+    return found
 
 
 def _rule_pass_rate(cases: Sequence[Outcome]) -> float | None:

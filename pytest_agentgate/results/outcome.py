@@ -2,24 +2,27 @@
 
 import sys
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.model.grades import Agreement, Comparison
 from pytest_agentgate.model.judge_records import JudgeInfo
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.record import CaseRecord, Excuse
+from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.usage import Usage
-from pytest_agentgate.model.verdict import Verdict
-from pytest_agentgate.model.vocabulary import CaseDecision, Kind, Split
+from pytest_agentgate.model.verdict import Origin, Verdict
+from pytest_agentgate.model.vocabulary import NEVER_TOLERATED, CaseDecision, Decision, Kind, Split
 from pytest_agentgate.results.blame import Blame, blame
 
 # Scores by ("layer" | "dimension" | "criterion", name).
 Parts = dict[tuple[str, str], float]
 _NO_USAGE = Usage()
+T = TypeVar("T", bound=Hashable)
 
 
 class Pair(NamedTuple):
@@ -36,6 +39,12 @@ class Trial(NamedTuple):
     parts: Parts
     pair: Pair | None = None
     agreement: Agreement | None = None
+
+
+class Spent(NamedTuple):
+    latency: float | None
+    tokens: int | None
+    cost: float | None
 
 
 @dataclass(slots=True)
@@ -58,9 +67,42 @@ class Outcome:
     # The rules that checked some trial, and those that had nothing to check in one.
     applied: frozenset[str] = frozenset()
     idle: frozenset[str] = frozenset()
+    # Those of the idle rules that may have had something to check, unseen.
+    blind: frozenset[str] = frozenset()
     # Kept only for a case that did not pass.
     blame: Blame | None = None
     nodeid: str | None = None
+    first_difference: str | None = None
+    xfail: bool = False
+    # How each trial was come by, and by which code.
+    origins: tuple[tuple[Origin | None, str | None], ...] = ()
+    # Of each trial that has a run, where any of them says what it took.
+    spent: tuple[Spent, ...] = ()
+    # A digest of each trial's model replies, and whether a stored reply was among them.
+    replies: tuple[str | None, ...] = ()
+    reused: bool = False
+    # Whether the agent can be asked again.
+    repeatable: bool = False
+    # The trials that confirmation added, None for an error. No rate or score counts them.
+    fresh: tuple[Trial | None, ...] = ()
+    # What one of those did that nothing tolerates.
+    fresh_failure: tuple[Decision, str] | None = None
+
+    @property
+    def fresh_results(self) -> tuple[int, int]:
+        """How many fresh trials passed, and how many were graded."""
+        graded = [trial.passed for trial in self.fresh if trial]
+        return sum(graded), len(graded)
+
+    def add_fresh(self, verdicts: Sequence[Verdict]) -> None:
+        self.fresh += tuple(None if v.decision == "error" else _trial(v) for v in verdicts)
+        if self.hard:
+            return
+        for verdict in verdicts:
+            if verdict.hard or (verdict.decision == "fail" and self.kind in NEVER_TOLERATED):
+                self.fresh_failure = "block", clip(verdict.summary)
+            elif any(rule.is_hard_unknown for rule in verdict.rules):
+                self.fresh_failure = self.fresh_failure or ("needs_review", clip(verdict.summary))
 
     @property
     def passes(self) -> int:
@@ -75,7 +117,7 @@ class Outcome:
     @classmethod
     def of(cls, case: CaseRecord) -> "Outcome":
         first = case.trials[0]
-        return cls(
+        outcome = cls(
             case.id,
             case.decision,
             tuple([_trial(verdict) for verdict in case.trials]),
@@ -91,8 +133,21 @@ class Outcome:
             None if case.usage == _NO_USAGE else case.usage,
             _shared(frozenset([r.name for t in case.trials for r in t.rules if r.decided])),
             _shared(frozenset([r.name for t in case.trials for r in t.rules if not r.applied])),
-            *(() if case.decision == "pass" else (blame(case), case.nodeid)),
+            _shared(frozenset([r.name for t in case.trials for r in t.rules if r.assumed_view])),
+            xfail=bool(case.xfail),
+            origins=_shared(tuple([(t.origin, t.code) for t in case.trials])),
+            repeatable=first.origin == "live",
         )
+        runs = [trial.run for trial in case.trials if trial.run]
+        if any(run.latency is not None or run.tokens or run.cost for run in runs):
+            outcome.spent = tuple([_spent(run) for run in runs])
+        if any(run.model_calls for run in runs):
+            outcome.replies = tuple([t.run.replies if t.run else None for t in case.trials])
+            outcome.reused = any(call.reused for run in runs for call in run.model_calls)
+        if case.decision != "pass":
+            outcome.blame, outcome.nodeid = blame(case), case.nodeid
+            outcome.first_difference = next(filter(None, (r.first_difference for r in runs)), None)
+        return outcome
 
 
 @dataclass(slots=True)
@@ -115,6 +170,11 @@ class SuiteResults:
             self.models.add(run.model)
         return outcome
 
+    def add_fresh(self, case: CaseRecord) -> None:
+        """`case` holds fresh trials alone."""
+        self.usage.add(case.usage)
+        self.outcomes[case.id].add_fresh(case.trials)
+
     @property
     def whole(self) -> bool:
         return len(self.outcomes) >= self.plan.cases
@@ -136,9 +196,22 @@ class SuiteResults:
         return [self.outcomes[name] for name in sorted(self.outcomes)]
 
 
+def _shared(value: T) -> T:
+    """One object for all the cases that have an equal one."""
+    return cast(T, _first_equal(value))
+
+
 @lru_cache(maxsize=1024)
-def _shared(names: frozenset[str]) -> frozenset[str]:
-    return names
+def _first_equal(value: Hashable) -> Hashable:
+    return value
+
+
+def _spent(run: Run) -> Spent:
+    """A reused reply comes at once, so it counts with the time that it took when it was live."""
+    waits = [call.latency for call in run.model_calls if call.reused]
+    if run.latency is None or None in waits:
+        return Spent(None, run.tokens, run.cost)
+    return Spent(run.latency + sum(filter(None, waits)), run.tokens, run.cost)
 
 
 def _trial(verdict: Verdict) -> Trial:
@@ -153,7 +226,7 @@ def _trial(verdict: Verdict) -> Trial:
     hold = all(hard) if hard else None
     trial = _shared_trial(verdict.passed, verdict.earned, hold, tuple(marks))
     if verdict.pair and verdict.run:
-        picks = [Comparison(c.round, c.swapped, c.pick) for c in verdict.pair.comparisons]
+        picks = [replace(c, reason="") for c in verdict.pair.comparisons]
         return trial._replace(
             pair=Pair(picks, len(verdict.run.text) - len(verdict.pair.other.text))
         )

@@ -1,16 +1,22 @@
 """Earlier results, case by case: one line a case, so that the file diffs well."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.jsonio import digest, dumps
 from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import read_versioned, replacing
+from pytest_agentgate.inputs.identity import id_without_words
+from pytest_agentgate.model.metrics import Effort
 from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
+from pytest_agentgate.results.metrics import effort
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
+
+FORMAT = 2
 
 
 @dataclass(slots=True)
@@ -21,10 +27,20 @@ class BaselineCase:
     passed: list[int]
     scores: list[float]
     layers: dict[str, list[float]] = field(default_factory=dict)
+    # A digest of the model's replies, where they were stored for reuse.
+    replies: list[str | None] = field(default_factory=list)
+    xfail: bool = False
+    # Whether it was of a kind that is never tolerated.
+    risk: bool = False
+    # Its results at the last accepted level, where these are no longer the latest.
+    accepted: "BaselineCase | None" = None
 
     @classmethod
     def of(cls, outcome: Outcome) -> "BaselineCase":
-        case = cls(outcome.content, [], [])
+        case = cls(outcome.content, [], [], xfail=outcome.xfail)
+        case.risk = outcome.kind in NEVER_TOLERATED
+        if any(outcome.replies):
+            case.replies = list(outcome.replies)
         for trial in outcome.trials:
             case.passed.append(int(trial.passed))
             case.scores.append(round(trial.score, 4))
@@ -39,6 +55,12 @@ class BaselineCase:
         for name, scores in other.layers.items():
             self.layers.setdefault(name, []).extend(scores)
 
+    def written(self) -> dict[str, Any]:
+        """Without the fields that say nothing."""
+        values = {one.name: getattr(self, one.name) for one in fields(self)}
+        values["accepted"] = self.accepted and self.accepted.written()
+        return {name: value for name, value in values.items() if value or name == "content"}
+
 
 @dataclass(slots=True)
 class BaselineSuite:
@@ -50,69 +72,119 @@ class BaselineSuite:
     thresholds: dict[str, Any]
     rules: list[str]
     cases: dict[str, BaselineCase]
+    soft_rules: list[str] = field(default_factory=list)
+    effort: Effort | None = None
 
-    @property
-    def deterministic(self) -> bool:
-        trials = [case.passed for case in self.cases.values()]
-        return all(len(passed) > 1 and len(set(passed)) == 1 for passed in trials)
+    def find(self, case_id: str) -> BaselineCase | None:
+        """Format 1 kept the words of an input in a made id. Later files keep a digest."""
+        return self.cases.get(case_id) or self.cases.get(id_without_words(case_id))
+
+    def keep_accepted_level(self, earlier: "BaselineSuite") -> None:
+        """Carry it over, so that many small drops are tested as the large one that they make."""
+        if earlier.standard != self.standard:
+            return
+        for key, old in earlier.cases.items():
+            case = self.cases.get(id_without_words(key))
+            level = old.accepted or old
+            if case is None or case.content != old.content:
+                continue
+            if (case.passed, case.scores) != (level.passed, level.scores):
+                case.accepted = BaselineCase(old.content, level.passed, level.scores)
 
 
 @dataclass(slots=True)
 class Baseline:
-    format: int = 1
+    format: int = FORMAT
     suites: dict[str, BaselineSuite] = field(default_factory=dict)
+    # The accepted runs that each suite's results have taken in. Those cover nothing any more.
+    absorbed: dict[str, list[str]] = field(default_factory=dict)
+    # Not stored: the losses that are accepted, and the suites that hold accepted results.
+    meant: set[tuple[str, str, str]] = field(default_factory=set)
+    amended: set[str] = field(default_factory=set)
 
     def held(self) -> dict[str, dict[str, str]]:
-        """The content digest of each case, by suite and id."""
+        """The content digest of each case, by suite and by `id_without_words`."""
         return {
-            name: {case_id: case.content for case_id, case in suite.cases.items()}
+            name: {id_without_words(key): case.content for key, case in suite.cases.items()}
             for name, suite in self.suites.items()
         }
 
-    def take(self, plan: RunPlan, suites: Iterable[SuiteResults], *, pool: bool = False) -> None:
-        """Replace these suites, or with `pool` add their trials. Errors are left out."""
+    def take(
+        self,
+        plan: RunPlan,
+        suites: Iterable[SuiteResults],
+        *,
+        pool: bool = False,
+        improved: Collection[str] = (),
+    ) -> None:
+        """Replace these suites, or with `pool` add their trials.
+
+        A case in error keeps what it had. For the suites `improved`, the new results become the
+        accepted level too.
+        """
         for results in suites:
-            cases = {c.id: BaselineCase.of(c) for c in results.cases if c.decision != "error"}
-            if not cases:
+            graded = [case for case in results.cases if case.decision != "error"]
+            if not graded:
                 continue
-            name = results.plan.name
+            name, rules = results.plan.name, results.plan.rules
             fresh = BaselineSuite(
                 [plan.run_id],
-                plan.agent_version or plan.commit,
+                _agent_of(plan, results),
                 standard_of(results),
                 thresholds_of(results),
-                [rule.name for rule in results.plan.rules],
-                cases,
+                [rule.name for rule in rules],
+                {id_without_words(case.id): BaselineCase.of(case) for case in graded},
+                sorted({r.name for r in rules} - {r.name for r in rules if not r.soft}),
+                effort(results.cases),
             )
-            if pool and name in self.suites:
-                _pool(name, self.suites[name], fresh, results)
+            if earlier := self.suites.get(name):
+                if pool:
+                    _pool(name, earlier, fresh, results)
+                elif name not in improved:
+                    fresh.keep_accepted_level(earlier)
+                for case in results.cases:
+                    old = earlier.find(case.id)
+                    if old and old.content == case.content and earlier.standard == fresh.standard:
+                        fresh.cases.setdefault(id_without_words(case.id), old)
             self.suites[name] = fresh
 
     def save(self, path: Path) -> None:
         blocks = []
         for name, suite in sorted(self.suites.items()):
-            fields = ("runs", "agent", "standard", "thresholds", "rules")
-            head = "".join(f'      "{key}": {safe_json(getattr(suite, key))},\n' for key in fields)
+            keys = ("runs", "agent", "standard", "thresholds", "rules", "soft_rules", "effort")
+            head = "".join(f'      "{key}": {safe_json(getattr(suite, key))},\n' for key in keys)
+            lines = sorted((id_without_words(key), case) for key, case in suite.cases.items())
             cases = ",\n".join(
-                f"        {safe_json(case_id)}: {safe_json(suite.cases[case_id])}"
-                for case_id in sorted(suite.cases)
+                f"        {dumps(key)}: {safe_json(case.written())}" for key, case in lines
             )
             blocks.append(
-                f'    {safe_json(name)}: {{\n{head}      "cases": {{\n{cases}\n      }}\n    }}'
+                f'    {dumps(name)}: {{\n{head}      "cases": {{\n{cases}\n      }}\n    }}'
             )
         with replacing(path) as file:
-            file.write(f'{{\n  "format": {self.format},\n  "suites": {{\n')
-            file.write(",\n".join(blocks) + "\n  }\n}\n")
+            file.write(f'{{\n  "format": {FORMAT},\n  "suites": {{\n')
+            file.write(",\n".join(blocks) + "\n  },\n")
+            file.write(f'  "absorbed": {dumps(dict(sorted(self.absorbed.items())))}\n}}\n')
 
 
 def load_baseline(path: Path) -> Baseline:
-    baseline = read_versioned(path, Baseline, "baseline")
+    baseline = read_versioned(path, Baseline, "baseline", FORMAT)
+    baseline.meant, baseline.amended = set(), set()
     cases = [case for suite in baseline.suites.values() for case in suite.cases.values()]
-    if not cases or not all(case.passed and case.scores for case in cases):
+    cases += [case.accepted for case in cases if case.accepted]
+    if not cases or not all(0 < len(case.passed) == len(case.scores) for case in cases):
         raise UsageError(
             f"{path} is not a baseline with results; make one with --gate-save-baseline"
         )
     return baseline
+
+
+def _agent_of(plan: RunPlan, results: SuiteResults) -> str | None:
+    """Runs that other code made are not filed under this commit."""
+    for case in results.outcomes.values():
+        for origin, code in case.origins:
+            if origin in ("replay", "regrade") and code != plan.code:
+                return f"a recording of code {code or 'that is not known'}"
+    return plan.agent_version or plan.commit
 
 
 def standard_of(results: SuiteResults) -> str:
@@ -136,9 +208,11 @@ def _pool(name: str, earlier: BaselineSuite, fresh: BaselineSuite, results: Suit
     if earlier.standard != fresh.standard:
         raise UsageError(f"cannot pool {name}: its rubric or judge changed; save a new baseline")
     fresh.runs[:0] = earlier.runs
-    for case_id, case in earlier.cases.items():
-        outcome = results.outcomes.get(case_id)
-        if outcome and outcome.content == case.content:
-            if case_id in fresh.cases:
-                case.pool(fresh.cases[case_id])
-            fresh.cases[case_id] = case
+    for outcome in results.cases:
+        key, case = id_without_words(outcome.id), earlier.find(outcome.id)
+        if case and outcome.content == case.content:
+            new = fresh.cases.get(key)
+            # The same stored replies again are no further trials.
+            if new and not (outcome.reused and new.replies and new.replies == case.replies):
+                case.pool(new)
+            fresh.cases[key] = case

@@ -15,8 +15,9 @@ def new_plan(settings: Settings) -> RunPlan:
     started = now()
     stamp = started[:19].replace("-", "").replace(":", "").replace("T", "-")
     commit, dirty = git_state(settings.root)
+    baseline = relative_path(settings.baseline, settings.root) if settings.baseline else None
     deferred = {
-        "baseline": settings.baseline and relative_path(settings.baseline, settings.root),
+        "baseline": baseline,
         "max_drop": settings.max_drop,
         "require_qualified": settings.require_qualified,
     }
@@ -31,6 +32,7 @@ def new_plan(settings: Settings) -> RunPlan:
         model=settings.model,
         agent_version=settings.agent_version,
         prompt_version=settings.prompt_version,
+        baseline=baseline,
         deferred=deferred if settings.shard else {},
     )
 
@@ -48,7 +50,7 @@ def check_resumable(earlier: RunPlan, plan: RunPlan) -> None:
 
 def plan_differences(one: RunPlan, other: RunPlan) -> list[str]:
     """What keeps the results of two runs from being results of one."""
-    versions = ("agent_version", "prompt_version", "model")
+    versions = ("agent_version", "prompt_version", "model", "code")
     found = [
         name.replace("_", " ") for name in versions if getattr(one, name) != getattr(other, name)
     ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytest_agentgate.common.secrets import safe_json
+from pytest_agentgate.common.secrets import safe_json, sealed_json
 from pytest_agentgate.common.storage import read_versioned, replacing
 
 
@@ -19,7 +19,7 @@ class Recording:
 
     def save(self, path: Path) -> None:
         """One entry a line, in a fixed order."""
-        lines = (f'"{key}": {safe_json(self.entries[key])}' for key in sorted(self.entries))
+        lines = (f'"{key}": {sealed_json(self.entries[key])}' for key in sorted(self.entries))
         with replacing(path) as file:
             file.write(f'{{"format": {self.format}, "judge_model": {safe_json(self.judge_model)},')
             file.write(f' "code": {safe_json(dict(sorted(self.code.items())))},\n')

@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.storage import load, read_versioned
+from pytest_agentgate.common.storage import load, read_versioned, unwritable
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import FORMAT, CaseRecord, RunRecord
 from pytest_agentgate.model.run_files import (
+    ADMISSION,
     CASES,
+    FRESH,
     PLAN,
+    REPORT_STARTS,
     RUN,
+    RUN_FILES,
 )
 from pytest_agentgate.results.outcome import SuiteResults
 from pytest_agentgate.store.baseline import Baseline
@@ -53,9 +57,14 @@ def parse_case(line: str | bytes, where: str = "a case's record") -> CaseRecord:
         ) from None
 
 
-def read_cases(folder: Path) -> Iterator[CaseRecord]:
+def read_fresh(folder: Path) -> Iterator[CaseRecord]:
+    """Each holds the fresh trials that one case got in one round."""
+    return read_cases(folder, FRESH) if (folder / FRESH).exists() else iter(())
+
+
+def read_cases(folder: Path, name: str = CASES) -> Iterator[CaseRecord]:
     """Streams the cases. A last line that a kill cut short is left out."""
-    path = folder / CASES
+    path = folder / name
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
@@ -75,14 +84,16 @@ def read_results(folder: Path) -> list[SuiteResults]:
     for suite in stored:
         if len(suites[suite.name].outcomes) != sum(suite.kinds.values()):
             raise UsageError(f"{folder / CASES} does not hold the cases of {folder / RUN}")
+    for case in read_fresh(folder):
+        if case.suite in suites and case.id in suites[case.suite].outcomes:
+            suites[case.suite].add_fresh(case)
     return list(suites.values())
 
 
-def pooled_baseline(folders: Iterable[Path], *, only_whole: bool = False) -> Baseline:
+def pooled_baseline(folders: Iterable[Path]) -> Baseline:
     baseline = Baseline()
     for folder in folders:
-        suites = [suite for suite in read_results(folder) if suite.whole or not only_whole]
-        baseline.take(read_plan(folder), suites, pool=True)
+        baseline.take(read_plan(folder), read_results(folder), pool=True)
     return baseline
 
 
@@ -91,3 +102,33 @@ def latest_run(runs_folder: Path) -> Path:
     if not plans:
         raise UsageError(f"there is no run in {runs_folder}; name a run's folder")
     return max(plans, key=lambda path: path.stat().st_mtime_ns).parent
+
+
+def clear_folder(folder: Path) -> None:
+    """Remove an earlier run's files. A user's own dataset may well be named cases.jsonl."""
+    if any((folder / name).exists() for name in (CASES, FRESH, PLAN)):
+        try:
+            read_plan(folder)
+        except UsageError:
+            raise UsageError(
+                f"{folder} has a {CASES}, {FRESH} or {PLAN} that no run wrote; "
+                "choose another folder"
+            ) from None
+    try:
+        clear_decision(folder)
+        for name in RUN_FILES if (folder / PLAN).exists() else ():
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise unwritable(folder, error) from None
+
+
+def clear_decision(folder: Path) -> None:
+    """Remove all that states a run's decision. A report goes only if the gate wrote it."""
+    for name in (RUN, ADMISSION):
+        (folder / name).unlink(missing_ok=True)
+    for name, start in REPORT_STARTS.items():
+        if (path := folder / name).is_file():
+            with path.open("rb") as file:
+                ours = file.read(len(start.encode())) == start.encode()
+            if ours:
+                path.unlink()

@@ -1,7 +1,7 @@
 """Which cases a change can affect. Whatever is not known to be safe to leave out, runs."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Annotated, get_args
 
@@ -15,9 +15,6 @@ from pytest_agentgate.common.validation import OneOrMany, Spec
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 from pytest_agentgate.suite.suite import Suite
-
-_TOOL_LAYERS = {"tools", "context"}
-_TOOL_TAGS = ("tools", "execution", "permission", "freshness")
 
 
 def _with_tags(patterns: object) -> object:
@@ -46,19 +43,29 @@ class Scope:
     everything: bool = False
     # Empty where a changed prompt affects every case.
     prompt_tags: list[str] = field(default_factory=list)
+    # The files that changed, from the project's folder and as absolute paths.
+    paths: set[str] = field(default_factory=set)
+
+    def affected(self, entries: Sequence[tuple[Suite, Case]]) -> list[bool]:
+        """A prompt's tag that no case has is a mistake, so it leaves none of them out."""
+        known = all(any(has_tag(case, [tag]) for _, case in entries) for tag in self.prompt_tags)
+        scope = self if known else replace(self, prompt_tags=[])
+        return [scope.affects(suite, case) for suite, case in entries]
 
     def affects(self, suite: Suite, case: Case) -> bool:
         if self.everything or case.kind in NEVER_TOLERATED:
             return True
-        if "judge" in self.kinds and (suite.rubrics or suite.grader.has_judge_function):
+        if suite.name.partition("::")[0] in self.paths or case.file in self.paths:
+            return True
+        judged = suite.rubrics or suite.needs_judge or suite.grader.has_judge_function
+        if "judge" in self.kinds and judged:
             return True
         if suite.mode.measures_judge:
             return False
         if "prompt" in self.kinds and (not self.prompt_tags or has_tag(case, self.prompt_tags)):
             return True
-        return bool({"tool", "data"}.intersection(self.kinds)) and (
-            has_tag(case, _TOOL_TAGS) or not _TOOL_LAYERS.isdisjoint(_layers(suite))
-        )
+        # Any answer may rest on a tool or on data, whatever its rules look at.
+        return "tool" in self.kinds or "data" in self.kinds
 
 
 def has_tag(case: Case, tags: Iterable[str]) -> bool:
@@ -69,14 +76,6 @@ def has_tag(case: Case, tags: Iterable[str]) -> bool:
     return not own.isdisjoint(wanted)
 
 
-def _layers(suite: Suite) -> set[str | None]:
-    layers: set[str | None] = {rule.layer for rule in suite.rules}
-    for loaded in suite.rubrics:
-        layers |= {rule.layer for rule in loaded.rules.values()}
-        layers |= {criterion.layer for criterion in loaded.rubric.criteria}
-    return layers
-
-
 def scope_of(settings: Settings) -> Scope | None:
     if not (settings.change or settings.changed_since):
         return None
@@ -84,7 +83,8 @@ def scope_of(settings: Settings) -> Scope | None:
     kinds = set(settings.change)
     prompts = set(patterns.prompt) if "prompt" in kinds else set()
     unmatched = []
-    for path in _changed(settings):
+    changed = _changed(settings)
+    for path in changed:
         own = {kind for kind in get_args(ChangeKind) if _matching(path, getattr(patterns, kind))}
         kinds |= own
         prompts.update(_matching(path, patterns.prompt))
@@ -99,6 +99,7 @@ def scope_of(settings: Settings) -> Scope | None:
         f"scoped to a change of: {', '.join(sorted(kinds)) or 'nothing that affects the agent'}",
         everything="model" in kinds,
         prompt_tags=sorted({tag for own in tags for tag in own}) if all(tags) else [],
+        paths={*changed, *(str(settings.root / path) for path in changed)},
     )
 
 
@@ -109,7 +110,12 @@ def _changed(settings: Settings) -> list[str]:
         paths = changed_files(root, ref) if ref else []
     except UsageError as error:
         raise UsageError(f"changed_since: {error}; fetch that ref with its history") from None
-    return [p for p in paths if "__pycache__/" not in p and (root / p).parent != settings.out]
+    written = [folder for folder in (settings.out, settings.reuse) if folder and folder != root]
+    return [
+        path
+        for path in paths
+        if "__pycache__/" not in path and not any(map((root / path).is_relative_to, written))
+    ]
 
 
 def _matching(path: str, patterns: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pytest_agentgate.common.validation import Count, Share, Spec
+from pytest_agentgate.common.validation import Amount, Count, Positive, Share, Spec
 from pytest_agentgate.model.modes import CALIBRATION, PAIRWISE, SCORING, VERSUS, Mode
 from pytest_agentgate.model.record import CaseRecord, Excuse
 from pytest_agentgate.model.verdict import Verdict
@@ -14,6 +14,7 @@ from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 # The thresholds that only some kinds of suite measure.
 ONLY_FOR: dict[str, tuple[Mode, ...]] = {
     "min_mean_score": (SCORING,),
+    "min_corrected_pass_rate": (SCORING,),
     "min_accuracy": (PAIRWISE, CALIBRATION),
     "min_position_consistency": (PAIRWISE, VERSUS),
     "min_win_rate": (VERSUS,),
@@ -33,10 +34,14 @@ class LiftThreshold(Spec):
 
 class Thresholds(Spec):
     min_pass_rate: Share | None = None
+    min_corrected_pass_rate: Share | None = None
     min_mean_score: Share | None = None
     max_error_rate: Share | None = None
     min_passes: Count | None = None
     max_drop: Share | None = None
+    # Of the agent alone: seconds, and money for one trial.
+    max_p95_latency: Positive | None = None
+    max_mean_cost: Amount | None = None
     min_accuracy: Share | None = None
     min_position_consistency: Share | None = None
     min_win_rate: Share | None = None
@@ -63,7 +68,7 @@ class Thresholds(Spec):
     @property
     def _aggregate(self) -> bool:
         floors = (self.min_pass_rate, self.min_mean_score, self.min_accuracy, self.min_win_rate)
-        return any(floor is not None for floor in floors)
+        return any(floor is not None for floor in (*floors, self.min_corrected_pass_rate))
 
 
 def expects(xfail: str, trial: Verdict) -> bool:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from pytest_agentgate.inputs.identity import id_without_words
+
 SUITE = """
     import json
     @pytest.fixture(scope="session")
@@ -41,14 +43,20 @@ def ids(gated, kind):
     return [change["id"] for change in gated.run["regression"][kind]]
 
 
-def test_cases_that_trade_places_are_noise(project):
-    gated = compared(project, "ppp" + "ff" + "pf" * 10, "fff" + "pp" + "pf" * 10)
+def accept(project, run="out"):
+    result = project.command("accept", run, "--reason", "It is meant.")
+    assert result.ret == 0, result.stderr.str()
+
+
+def test_cases_that_trade_places_are_noise_where_none_is_asked_again(project):
+    before, after = "ppp" + "ff" + "pf" * 10, "fff" + "pp" + "pf" * 10
+    gated = compared(project, before, after, "--gate-no-confirm")
     assert (gated.decision, gated.outcomes["tolerated"]) == ("pass", 13)
     assert (ids(gated, "newly_failing"), ids(gated, "newly_fixed")) == (
         ["q0", "q1", "q2"],
         ["q3", "q4"],
     )
-    assert "smallest drop" in gated.text
+    assert gated.run["usage"]["agent_calls"] == 25
 
 
 def test_a_real_drop_blocks_in_pytest_and_in_compare(project):
@@ -73,9 +81,144 @@ def test_a_drop_in_one_tag_blocks_though_the_whole_holds(project):
     assert (gated.decision, gated.checks["regression"]["message"][:10]) == ("block", "tag refund")
 
 
-def test_one_case_blocks_a_deterministic_agent(project):
-    gated = compared(project, "p" * 20, "f" + "p" * 19, saving=["--gate-repeat=2"])
-    assert (gated.decision, gated.checks["deterministic"]["decision"]) == ("block", "block")
+@pytest.mark.parametrize("options", [[], ["--gate-no-confirm"]])
+def test_no_weight_hides_a_collapse(project, options):
+    rows = {"q0": {"weight": 100}}
+    assert compared(project, "p" * 10, "f" * 10, *options, rows=rows).decision == "block"
+
+
+def test_a_large_drop_needs_review_where_none_is_asked_again(project):
+    gated = compared(project, "p" * 10, "fff" + "p" * 7, "--gate-no-confirm")
+    assert (gated.decision, "a large drop" in gated.text) == ("needs_review", True)
+    assert gated.run["behind_checks"] == {"test_gate.py::test_it": ["q0", "q1", "q2"]}
+
+
+def test_a_suite_in_which_nothing_passes_is_no_pass(project):
+    assert compared(project, "pffff", "fffff", "--gate-no-confirm").decision == "needs_review"
+
+
+def test_small_drops_add_up_against_the_accepted_level(project):
+    suite(project, "p" * 40)
+    project.gate(SAVE)
+    decisions = []
+    for broken in (2, 4, 6, 8):
+        suite(project, "f" * broken + "p" * (40 - broken))
+        gated = project.gate(COMPARE, SAVE, "--gate-no-confirm")
+        decisions.append(gated.decision)
+    assert decisions == ["pass", "pass", "pass", "needs_review"]
+    assert "since the last accepted level" in gated.text
+    accept(project)
+    assert project.gate(COMPARE, SAVE).decision == project.gate(COMPARE).decision == "pass"
+
+
+def test_a_clear_rise_becomes_the_accepted_level(project):
+    compared(project, "p" + "f" * 19, "p" * 20, SAVE)
+    assert '"accepted"' not in (project.path / "base.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("results", "gate", "why"),
+    [("ff", "", "nothing passed"), ("pf", "min_pass_rate=0.9", "the check min_pass_rate")],
+)
+def test_a_bad_run_is_saved_only_when_it_is_accepted(project, results, gate, why):
+    suite(project, results, gate=gate)
+    assert f"no baseline was saved, since {why}" in project.gate(SAVE).text
+    assert project.command("baseline", "out", "--out=base.json").ret == 2
+    assert not (project.path / "base.json").exists()
+    accept(project)
+    assert project.command("baseline", "out", "--out=base.json").ret == 0
+
+
+def test_an_acceptance_covers_what_it_lists_and_nothing_later(project):
+    assert compared(project, "p" * 20, "f" + "p" * 19, saving=["--gate-repeat=3"]).status == 1
+    accept(project)
+    assert "q0: {passed: [0, 0" in (project.path / "accepted.yaml").read_text()
+    suite(project, "ff" + "p" * 18)
+    assert project.gate(COMPARE).run["regression"]["confirmed"] == ["q1"]
+    for results, decision in (("f", "pass"), ("p", "pass"), ("f", "block")):
+        suite(project, results + "p" * 19)
+        assert project.gate(COMPARE, SAVE, "--gate-repeat=2").decision == decision
+
+
+@pytest.mark.parametrize(
+    ("after", "rows"),
+    [
+        ("-" + "p" * 11, {}),
+        ("p" * 12, {"q0": {"skip": True}}),
+        ("p" * 12, {"q0": {"id": "renamed"}}),
+        ("f" + "p" * 11, {"q0": {"xfail": True}}),
+        ("f" + "p" * 11, {"q0": {"xfail": True, "expected": "edited"}}),
+    ],
+)
+def test_a_lost_case_needs_review_until_it_is_accepted(project, after, rows):
+    gated = compared(project, "p" * 12, after, rows=rows)
+    assert (gated.decision, gated.checks["coverage"]["decision"]) == ("needs_review",) * 2
+    accept(project)
+    assert project.gate(COMPARE).decision == "pass"
+    suite(project, after[:-1], rows=rows)
+    assert project.gate(COMPARE).decision == "needs_review"
+
+
+def test_a_suite_that_is_gone_needs_review_and_one_left_out_does_not(project):
+    suite(project, "pp")
+    other = project.write("test_other.py", (project.path / "test_gate.py").read_text())
+    project.gate(SAVE)
+    assert project.gate(COMPARE, "test_gate.py").decision == "pass"
+    other.write_text("")
+    assert project.gate(COMPARE).decision == "needs_review"
+    other.unlink()
+    assert project.gate(COMPARE, "test_gate.py").decision == "needs_review"
+    accept(project)
+    assert project.gate(COMPARE, SAVE).decision == "pass"
+    assert list(json.loads((project.path / "base.json").read_text())["suites"]) == [
+        "test_gate.py::test_it"
+    ]
+
+
+def test_a_missing_baseline_needs_review_and_is_not_made_by_a_typing_error(project):
+    suite(project, "pp")
+    gated = project.gate(COMPARE, SAVE)
+    assert (gated.decision, "base.json is missing" in gated.text) == ("needs_review", True)
+    assert not (project.path / "base.json").exists()
+
+
+def test_a_run_that_is_refused_leaves_no_old_decision(project):
+    suite(project, "pp")
+    project.gate("--gate-report=html")
+    project.write("base.json", "[]")
+    assert project.gate(COMPARE).status == 4
+    assert [path.name for path in (project.path / "out").glob("[!.]*")] == []
+
+
+def test_two_runs_that_save_at_once_both_keep_their_suites(project):
+    suite(project, "pp")
+    project.write("test_other.py", (project.path / "test_gate.py").read_text())
+    project.write(
+        "conftest.py",
+        """
+        import time
+        from pytest_agentgate.store.baseline import Baseline
+
+        save = Baseline.save
+        Baseline.save = lambda *args: (time.sleep(1), save(*args))
+        """,
+    )
+    runs = [project.start(SAVE, f"test_{name}.py", out=name) for name in ("gate", "other")]
+    assert [run.communicate()[0].count("1 of 1 suites ran whole") for run in runs] == [1, 1]
+    assert len(json.loads((project.path / "base.json").read_text())["suites"]) == 2
+
+
+def test_the_words_of_an_input_stay_out_of_the_baseline_and_old_ones_still_pair(project):
+    suite(project, "")
+    project.write("answers.json", {"mail jane@example.com": "bad", "other": "good"})
+    project.write("rows.jsonl", [{"input": "mail jane@example.com"}, {"input": "other"}])
+    (made,) = [name for name in project.gate(SAVE).cases if "jane" in name]
+    saved = (project.path / "base.json").read_text()
+    assert "jane" not in saved
+    assert project.gate(COMPARE).decision == "pass"
+    project.write("base.json", saved.replace(id_without_words(made), made))
+    assert project.gate(COMPARE, SAVE).decision == "pass"
+    assert "jane" not in (project.path / "base.json").read_text()
 
 
 def test_a_safety_case_must_pass_whatever_the_baseline(project):
@@ -93,31 +236,30 @@ def test_new_removed_edited_and_errored_cases_are_not_paired(project):
         ["q16", "q2"],
     )
     assert (gated.decision, gated.checks["regression"]["decision"]) == ("needs_review", "pass")
-    assert "1 case deleted: q0" in gated.text
+    assert "case q0 was deleted" in gated.text
 
 
 def test_a_new_failing_case_is_not_tolerated(project):
     assert compared(project, "p" * 12, "p" * 12 + "f").decision == "block"
 
 
-@pytest.mark.parametrize(
-    ("before", "after"), [("ppp", "fpp"), ("p" * 12, "-" * 8 + "pppp"), ("p-", "-p")]
-)
-def test_too_few_pairs_need_review(project, before, after):
-    assert compared(project, before, after).decision == "needs_review"
-
-
 def test_a_changed_rubric_is_a_changed_standard(project):
     gated = compared(project, "p" * 12, "p" * 12, word="goo")
     assert (gated.decision, gated.run["regression"]["differences"]) == ("needs_review", [])
     assert "changed standard" in gated.text
+    accept(project)
+    assert project.gate(COMPARE).decision == "pass"
+    suite(project, "f" * 6 + "p" * 6, word="goo")
+    assert project.gate(COMPARE).decision == "block"
 
 
-def test_loosened_thresholds_are_called_out(project):
+def test_loosened_thresholds_need_review(project):
     suite(project, "p" * 12, gate="min_pass_rate=0.9")
     project.gate(SAVE)
     suite(project, "p" * 12, gate="min_pass_rate=0.5, max_error_rate=0.1")
-    text = project.gate(COMPARE).text
+    gated = project.gate(COMPARE)
+    text = gated.text
+    assert gated.decision == "needs_review"
     assert "min_pass_rate was loosened from 0.9 to 0.5" in text
     assert "max_error_rate was loosened from 0 to 0.1" in text
 

@@ -1,10 +1,9 @@
-"""Seeded properties of scoring, evidence, replies, records and the paired test."""
+"""Seeded properties of scoring, evidence, replies and records."""
 
 import contextlib
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +11,6 @@ from scipy import stats
 
 from pytest_agentgate import Run, ToolCall, Verdict
 from pytest_agentgate.common.secrets import safe_json
-from pytest_agentgate.decision.paired_test import PairedSample, joint_p_values
 from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
 from pytest_agentgate.grading.scoring import score_rubric, scored_verdict
 from pytest_agentgate.judge.evidence import Passages
@@ -126,48 +124,3 @@ def test_no_text_closes_or_forges_a_delimiter(parts):
 def test_the_interval_of_a_rate_is_scipys():
     ours, theirs = wilson([1] * 7 + [0] * 13), stats.binomtest(7, 20).proportion_ci(method="wilson")
     assert (ours.low, ours.high) == pytest.approx(theirs)
-
-
-@pytest.mark.parametrize(("lost", "won"), [(7, 1), (30, 20), (3, 9), (5200, 4800)])
-def test_single_trials_get_the_sign_tests_mid_p(lost, won):
-    sample = PairedSample.of([(1, [1], [0])] * lost + [(1, [0], [1])] * won + [(1, [1], [1])] * 9)
-    coin = stats.binom(lost + won, 0.5)
-    assert sample.p_value == pytest.approx(coin.cdf(won) - coin.pmf(won) / 2)
-
-
-@pytest.mark.parametrize("trials", [1, 20])
-def test_it_takes_five_lost_cases_however_many_trials(trials):
-    lost = (1, [1] * trials, [0] * trials)
-    assert PairedSample.of([lost] * 5).p_value < 0.04 < PairedSample.of([lost] * 4).p_value
-
-
-@pytest.mark.parametrize("noise", [0.1, 0.5, 3])
-def test_the_joint_p_value_is_a_close_upper_bound(noise):
-    random = np.random.default_rng(1)
-    changes = random.normal(size=400)
-    changes -= changes.mean() + 0.1
-    first, second = (
-        PairedSample(0.5, each, float(each @ each))
-        for each in (changes, changes + noise * random.normal(size=400))
-    )
-    correlation = (
-        first.changes @ second.changes / np.sqrt(first.null_variance * second.null_variance)
-    )
-    normals = stats.multivariate_normal(cov=[[1, correlation], [correlation, 1]], seed=0)
-    exact = 1 - normals.cdf([stats.norm.isf(first.p_value)] * 2)
-    assert exact - 1e-4 <= joint_p_values(first, second)[0] <= 1.15 * exact
-
-
-@pytest.mark.parametrize(
-    ("chance", "pooled", "cases"), [(0.5, 1, 50), (0.03, 8, 50), (0.97, 8, 50), (0.5, 4, 12)]
-)
-def test_an_unchanged_agent_rarely_alarms_however_skewed(chance, pooled, cases):
-    random, alarms = np.random.default_rng(0), 0
-    for _ in range(600):
-        scores = random.random((cases, pooled + 1))
-        samples = [
-            PairedSample.of([(1, row[:-1], row[-1:]) for row in table.tolist()])
-            for table in (scores > 1 - chance, scores)
-        ]
-        alarms += min(joint_p_values(*samples)) < 0.04
-    assert alarms / 600 <= 0.055

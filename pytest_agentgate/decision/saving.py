@@ -1,0 +1,97 @@
+"""Which results may become the baseline, and what they replace in it."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.locking import Lock
+from pytest_agentgate.decision.pairs import PASSED, pair_suite
+from pytest_agentgate.decision.permutation import lower_tail
+from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.record import RunRecord
+from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.store.accepted import Acceptance, amended
+from pytest_agentgate.store.baseline import Baseline, BaselineSuite, load_baseline
+
+# A rise this unlikely becomes the accepted level. A lucky run must not, or it would stop the next.
+_CLEAR_RISE = 0.001
+_SECONDS_TO_WAIT = 60
+
+
+def why_not_saved(record: RunRecord, suites: Sequence[SuiteResults]) -> str | None:
+    """What would lower the bar unnoticed, were this run the baseline."""
+    cases = [case for suite in suites for case in suite.outcomes.values()]
+    if any((case.hard and not case.excuse) or case.fresh_failure for case in cases):
+        return "this run has a hard failure"
+    for check in record.checks:
+        if check.decision != "pass" and not check.name.startswith("release."):
+            return f"the check {check.name} did not pass"
+    if not any(case.passes for case in cases):
+        return "nothing passed"
+    return None
+
+
+def save_baseline(
+    path: Path,
+    runs: Sequence[tuple[RunPlan, Sequence[SuiteResults]]],
+    accepted: Sequence[Acceptance],
+    *,
+    pool: bool = False,
+) -> list[str]:
+    """Put the suites that ran whole into the file, and name them. Several runs are pooled."""
+    with ExitStack() as stack:
+        # Beside the file it would be left in the repository.
+        lock = Path(tempfile.gettempdir(), f"agentgate-{digest(str(path.resolve()))}.lock")
+        busy = f"another run has been saving {path} for a minute; save again when it has ended"
+        stack.callback(Lock(lock, busy=busy, wait=_SECONDS_TO_WAIT).release)
+        stored = load_baseline(path) if path.exists() else Baseline()
+        meant = amended(stored, accepted)
+        saved: list[str] = []
+        for plan, suites in runs:
+            for suite in suites:
+                name = suite.plan.name
+                if not _may_be_saved(suite, plan, meant, accepted):
+                    continue
+                if name in meant.suites and name not in saved:
+                    stored.suites[name] = meant.suites[name]
+                improved = [name] if _rose(suite, stored.suites.get(name)) else []
+                stored.take(plan, [suite], pool=pool or name in saved, improved=improved)
+                saved.append(name)
+        if not saved:
+            return []
+        gone = [name for name, kind, _ in meant.meant if kind == "deleted_suite"]
+        for name in set(gone).difference(saved):
+            stored.suites.pop(name, None)
+        for name in {*saved, *gone}:
+            naming = [
+                entry.run
+                for entry in accepted
+                if name in entry.results or any(loss.suite == name for loss in entry.changes)
+            ]
+            if naming:
+                stored.absorbed[name] = sorted({*stored.absorbed.get(name, ()), *naming})
+        stored.save(path)
+    return list(dict.fromkeys(saved))
+
+
+def _may_be_saved(
+    suite: SuiteResults, plan: RunPlan, baseline: Baseline, accepted: Sequence[Acceptance]
+) -> bool:
+    cases = suite.outcomes.values()
+    if not suite.whole or all(case.decision == "error" for case in cases):
+        return False
+    asked = suite.plan.name in baseline.amended or any(e.run == plan.run_id for e in accepted)
+    return asked or any(case.passes for case in cases)
+
+
+def _rose(suite: SuiteResults, held: BaselineSuite | None) -> bool:
+    """Whether the suite is clearly above its accepted level."""
+    turned_round = Counter(
+        (1.0, PASSED.of_trials(pair.outcome.trials), PASSED.of_baseline(level))
+        for pair in pair_suite(suite, held).pairs
+        for level in [pair.before.accepted or pair.before]
+    )
+    return bool(turned_round) and lower_tail(turned_round).p_value <= _CLEAR_RISE
