@@ -12,13 +12,6 @@ from pytest_agentgate.model.record import CaseRecord
 KEY = 'sk-proj-Zq8/vT3+mW9x"Lr2&Ke7uYb4Nc6Hd'
 
 
-@pytest.fixture(autouse=True)
-def _no_earlier_secrets():
-    secrets.forget()
-    yield
-    secrets.forget()
-
-
 @pytest.mark.parametrize(
     ("name", "value", "secret"),
     [
@@ -34,6 +27,7 @@ def _no_earlier_secrets():
         ("GOOGLE_CREDENTIALS", '{{"type": "service_account", "private_key": "{}"}}', True),
         ("STRIPE_PUBLISHABLE_KEY", "{}", False),
         ("KEY_VAULT_NAME", "{}", False),
+        ("Authorization", "AWS4-HMAC-SHA256 Credential=A/20270104, Signature={}", False),
         ("MONKEY", "{}", False),
         ("TOKEN_URL", "https://login.example/{}", False),
     ],
@@ -82,6 +76,12 @@ def test_a_sealed_leak_is_a_leak_where_the_key_is_unknown():
     assert secrets.reveals_secret(secrets.unseal(whole))
     assert not secrets.reveals_secret(prefix)
     assert not secrets.reveals_secret("I would rather say [redacted]")
+
+
+def test_one_time_tokens_do_not_pile_up():
+    for number in range(500):
+        secrets.protect_named({"Authorization": f"Bearer t0k-{number:04}-x"})
+    assert secrets.redact("t0k-0000-x t0k-0499-x") == "[redacted] t0k-0499-x"
 
 
 def test_a_password_in_any_url_is_masked():

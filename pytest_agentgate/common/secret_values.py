@@ -37,6 +37,9 @@ def secrets_in(name: str, value: str) -> Iterator[str]:
         for key, item in data.items():
             yield from secrets_in(key, str(item))
         return
+    # A signed request, such as one to AWS, carries a proof and not the key.
+    if re.match(r"[\w-]+ \w+=\S+,", value):
+        return
     for match in URL_PASSWORD.finditer(value):
         yield from (match["password"], unquote(match["password"]))
     for key, item in _ASSIGNMENT.findall(value):

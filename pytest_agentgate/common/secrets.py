@@ -18,6 +18,8 @@ from pytest_agentgate.common.secret_values import URL_PASSWORD, is_ordinary, sec
 MASK = "[redacted]"
 # This many characters of a secret in a row are masked, wherever they stand.
 _FRAGMENT = 12
+# A header or a variable with more values than this holds one-time tokens, which would fill memory.
+_MOST_VALUES = 50
 # What `seal` leaves: whether it was most of a secret, the tag of the spelling, and the slice of it.
 _SEAL = re.compile(r"\[redacted (secret|part) ([0-9a-f]{5}) (\d{1,6})-(\d{1,6})\]")
 # The fields of the gate's own records by which results pair up. The project chose their values.
@@ -123,6 +125,7 @@ def _spellings(secret: str) -> set[str]:
 
 
 _known: frozenset[str] = frozenset()
+_values_by_name: dict[str, set[str]] = {}
 _index: _Index | None = None
 _lock = threading.RLock()
 
@@ -150,7 +153,15 @@ def protect(*values: str | None) -> None:
 def protect_named(values: Any) -> None:
     """Mask the secrets in a mapping, such as headers. Names tell which they are."""
     for name in list(values):
-        protect(*secrets_in(name, str(values[name])))
+        _protect_value(name, str(values[name]))
+
+
+def _protect_value(name: str, value: str) -> None:
+    if found := list(secrets_in(name, value)):
+        seen = _values_by_name.setdefault(name, set())
+        if len(seen) < _MOST_VALUES:
+            seen.add(value)
+            protect(*found)
 
 
 def protect_environment() -> None:
@@ -164,7 +175,7 @@ def _follow_environment() -> None:
     # A scan at any one moment would miss a key that a fixture sets and takes away again.
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "os.putenv":
-            protect(*secrets_in(*map(os.fsdecode, arguments)))
+            _protect_value(*map(os.fsdecode, arguments))
 
     sys.addaudithook(on_event)
 
@@ -174,6 +185,7 @@ def forget() -> None:
     global _known, _index
     with _lock:
         _known, _index = frozenset(), None
+        _values_by_name.clear()
 
 
 def redact(text: str) -> str:
