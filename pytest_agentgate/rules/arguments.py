@@ -70,6 +70,11 @@ class Arguments:
             if key not in self._per_case
         }
 
+    @property
+    def fields(self) -> frozenset[str]:
+        """Those of the case that it reads."""
+        return frozenset(source.field for source in self._per_case.values())
+
     def of(self, case: Case) -> dict[str, Any]:
         """Raises `NothingToCheck` where an optional field is blank."""
         if not self._per_case:

@@ -73,6 +73,8 @@ class Rule:
     bounds: Bounds = (None, None)
     # A built-in measure with no bound can score a criterion, but can't pass or fail a run.
     lacks_bound: bool = False
+    # The fields of a case that a built-in rule reads.
+    reads: frozenset[str] = frozenset()
     # The tools that it names for a case.
     tools: Callable[[Case], Iterable[str]] = _nothing
     # Raises `UsageError` if the rule could apply to none of a suite's cases.
@@ -245,6 +247,7 @@ def builtin(
                 lacks_bound=getattr(function, "measures", False)
                 and all(arguments.given.get(key) is None for key in ("min", "max")),
                 tools=named_tools if names_tools and not exact_names else _nothing,
+                reads=arguments.fields,
                 check_cases=arguments.check_cases,
             )
             return made.labelled(None, *labels)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError, suggestion
-from pytest_agentgate.common.jsonio import as_text, digest, plain
+from pytest_agentgate.common.jsonio import digest, plain
 from pytest_agentgate.common.text import clip, listed
-from pytest_agentgate.inputs.fields import _NO, _YES
+from pytest_agentgate.inputs.fields import truth
 from pytest_agentgate.inputs.identity import canonical
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
@@ -61,6 +61,7 @@ def when(
         fingerprint=digest(field, wanted, then.fingerprint),
         tools=lambda case: then.tools(case) if applies(case) else (),
         check_cases=check_cases,
+        reads=then.reads | {field, wanted.field if isinstance(wanted, FromCase) else field},
     )
     return made.labelled(None, layer, dimension)
 
@@ -69,7 +70,7 @@ def _alike(actual: Any, wanted: Any) -> bool:
     """A row may spell one value in several ways: 3 and "3", or true and "yes"."""
     for flag, word in ((actual, wanted), (wanted, actual)):
         if isinstance(flag, bool) and word is not None:
-            return as_text(word).strip().casefold() in (_YES if flag else _NO)
+            return truth(word) is flag
     return canonical(plain(actual)) == canonical(plain(wanted))
 
 
@@ -122,6 +123,7 @@ def _joined(word: str, rules: Sequence[Rule]) -> Rule:
     return replace(
         parts[0],
         locates=False,
+        reads=frozenset(field for rule in parts for field in rule.reads),
         name=clip(f"{word}({', '.join(rule.name for rule in parts)})", 160),
         fingerprint=digest(word, [rule.fingerprint for rule in parts]),
         tools=lambda case: [name for rule in parts for name in rule.tools(case)],

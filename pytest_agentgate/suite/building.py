@@ -1,5 +1,6 @@
 """Loads what a suite names, and refuses what cannot work, before any call."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from pytest_agentgate.grading.comparison import Pairwise, Versus
 from pytest_agentgate.grading.gold_labels import Calibration
 from pytest_agentgate.grading.mode import Grader
 from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
+from pytest_agentgate.inputs.check_fields import UncheckedFieldWarning, unread_expectations
 from pytest_agentgate.inputs.dataset import DatasetSpec, load_cases
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.modes import Mode
@@ -66,10 +68,28 @@ def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hook
     _note_known_tools(suite)
     # Bad cases are few, and borrow the rules of the suite that they come from.
     if any(case.kind != "bad_case" for case in suite.cases):
-        coded = [rule for each in suite.rubrics for rule in each.rules.values()]
-        for rule in rules + coded:
+        for rule in suite.shared_rules:
             rule.check_cases(suite.cases)
+    _warn_of_unread_fields(suite, spec)
     return suite
+
+
+def _warn_of_unread_fields(suite: Suite, spec: SuiteSpec) -> None:
+    """A field such as `expected_tools` checks nothing until a rule reads it."""
+    # A user's own code may read any field.
+    if suite.grader.has_judge_function or not all(rule.builtin for rule in suite.shared_rules):
+        return
+    read = {field for rule in suite.shared_rules for field in rule.reads}
+    read |= named_fields(suite.rubrics)
+    read |= {name for dataset in spec.dataset for name in dataset.fields or ()}
+    for field in unread_expectations((case.row for case in suite.cases if not case.rules), read):
+        warnings.warn(
+            f"{suite.name}: no rule reads the field {field!r}; add one, such as tools_match or "
+            f"contains(from_case({field!r})), or say that none should with "
+            f"fields={{{field!r}: None}}",
+            UncheckedFieldWarning,
+            stacklevel=1,
+        )
 
 
 def _add_row_checks(

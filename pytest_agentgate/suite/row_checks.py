@@ -3,17 +3,14 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import yaml
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, digest, dumps, structured
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.grading.case_rubrics import filled
 from pytest_agentgate.inputs.values import scalar
-from pytest_agentgate.inputs.yaml_files import _documents
+from pytest_agentgate.inputs.yaml_files import parse_yaml
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.rules.base import Rule
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule, rule_specs
@@ -145,24 +142,13 @@ def _specs(value: Any) -> list[Any]:
         return rule_specs(value)
     lines = [line.rstrip() for line in value.strip().splitlines() if line.strip()]
     if lines and (lines[0][0] in "[{-" or any(line[0].isspace() for line in lines)):
-        return rule_specs(_yaml(value))
+        return rule_specs(parse_yaml(value, "the cell"))
     return [_line_spec(line) for line in lines]
 
 
 def _line_spec(line: str) -> Any:
     short = _SHORT_RULE.fullmatch(line)
-    return {short[1]: scalar(short[2])} if short else _yaml(line)
-
-
-def _yaml(text: str) -> Any:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    try:
-        (document,) = _documents(yaml.parse(text, loader), Path("the cell"))
-    except (yaml.YAMLError, ValueError):
-        raise UsageError(
-            f"{clip(text, 80)!r} is not valid YAML; write one rule on each line, as `name: value`"
-        ) from None
-    return document.value
+    return {short[1]: scalar(short[2])} if short else parse_yaml(line, "the cell")
 
 
 def _sentences(value: Any) -> list[str]:

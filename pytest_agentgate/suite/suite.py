@@ -41,6 +41,11 @@ class Suite:
         return self.grader.rubrics
 
     @property
+    def shared_rules(self) -> list[Rule]:
+        """Those of all its cases: the gates' and the criteria's."""
+        return [*self.rules, *(rule for loaded in self.rubrics for rule in loaded.rules.values())]
+
+    @property
     def checks_anything(self) -> bool:
         """Whether something checks each case: the suite's rules and rubrics, or the row's own."""
         if self.rules or self.rubrics or self.grader.has_judge_function:
@@ -81,7 +86,7 @@ class Suite:
     @cached_property
     def waits(self) -> bool:
         """Whether grading may wait on anything. If not, it needs no event loop and no thread."""
-        rules = [*self.rules, *(rule for loaded in self.rubrics for rule in loaded.rules.values())]
+        rules = self.shared_rules
         rules += [rule for row in self._rows for rule in row.rules if not rule.builtin]
         awaits = any(inspect.iscoroutinefunction(rule.check) for rule in rules)
         return self.needs_agent or self.needs_judge or self.grader.has_judge_function or awaits

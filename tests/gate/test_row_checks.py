@@ -132,7 +132,7 @@ def test_editing_a_rows_checks_changes_the_case(project):
         ({"hard_gate": [{"not": "os:getcwd"}]}, {}, "not a rule that a row can name"),
         ({"hard_gate": {"equals": {"from_file": "pytest.ini"}}}, {}, "can't use `from_file`"),
         ({"soft_gate": "contians: x"}, {}, "case 'a': `soft_gate`: unknown rule 'contians'"),
-        ({"hard_gate": "[no_pii"}, {}, "not valid YAML"),
+        ({"hard_gate": "[no_pii"}, {}, "valid YAML"),
         ({"criteria": [{"Tone": "polite"}]}, {}, "`criteria` lists sentences"),
         ({"custmer": "Ann"}, {"rubric": TONE}, "did you mean 'custmer'"),
         ({"turns": [{"input": "x", "expected": "y"}]}, {"rules": "no_pii"}, "`expected`"),
@@ -150,3 +150,9 @@ def test_a_field_of_the_same_name_can_be_switched_off(project):
     cases = [{"input": "q", "criteria": {"price": 5}}]
     dataset = {"cases": cases, "fields": {"criteria": None}}
     assert gate(project, dataset, rules="no_pii").decision == "pass"
+
+
+@pytest.mark.parametrize(("rule", "warned"), [("no_pii", True), ("tools_match", False)])
+def test_an_expectation_that_no_rule_reads_gets_a_warning(project, rule, warned):
+    gated = gate(project, [{"input": "q", "expected_tools": []}], "-Wdefault", rules=rule)
+    assert ("no rule reads the field 'expected_tools'" in gated.text) == warned

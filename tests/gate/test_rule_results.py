@@ -275,3 +275,12 @@ def test_a_measure_scores_a_criterion(project):
     row = ROW | {"expected_tools": "refund, verify, mail, close"}
     gated = recorded(project, ["no_pii"], row, rubric=rubric)
     assert (gated.case["decision"], gated.case["final_score"]) == ("fail", 0.25)
+
+
+def test_documents_need_to_show_in_some_case(project):
+    rule = {"context_category": "billing"}
+    document = {"text": "Refunds take 3 days.", "source": "faq", "category": "billing"}
+    assert recorded(project, [rule]).decision == "needs_review"
+    assert recorded(project, [rule], ROW | {"context": []}).decision == "pass"
+    other = ROW | {"id": "b", "context": [document]}
+    assert recorded(project, [rule], ROW, other).decision == "pass"
