@@ -14,6 +14,7 @@ _HOMES = {
     "HttpAgent": "agents.http",
     "Judge": "judge.config",
     "JudgeProtocol": "judge.own_judge",
+    "Panel": "judge.panel",
     "Question": "model.question",
     "Rubric": "model.rubric",
     "Rule": "rules.base",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from pytest_agentgate.common.errors import UsageError as UsageError
     from pytest_agentgate.judge.config import Judge as Judge
     from pytest_agentgate.judge.own_judge import JudgeProtocol as JudgeProtocol
+    from pytest_agentgate.judge.panel import Panel as Panel
     from pytest_agentgate.marks import agent as agent
     from pytest_agentgate.marks import calibration as calibration
     from pytest_agentgate.marks import dataset as dataset

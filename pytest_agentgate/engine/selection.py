@@ -30,7 +30,8 @@ class Selection:
 
         places = [place for place, (_, case) in enumerate(entries) if self.has_wanted_tags(case)]
         if scope:
-            places = [place for place in places if scope.affects(*entries[place])] or places
+            affected = scope.affected(entries)
+            places = [place for place in places if affected[place]] or places
         if settings.shard:
             index, count = settings.shard
             places = sorted(sorted(places, key=name)[index - 1 :: count])

@@ -126,13 +126,13 @@ class Decider:
 
     def _behind_failed_checks(self, record: RunRecord) -> Iterator[str]:
         """The tolerated cases that `--last-failed` must run, since a check failed on them."""
-        failed = {check.suite for check in record.checks if check.decision != "pass"}
         # A rerun of failures does not show that the whole suite's checks now hold.
         is_rerun = self._config.getoption("lf", False)
         for name, suite in self.log.suites.items():
-            if is_rerun or name in failed or None in failed:
-                tolerated = [c for c in suite.outcomes.values() if c.excuse == "tolerated"]
-                yield from (case.nodeid for case in tolerated if case.nodeid)
+            behind = set(record.behind_checks.get(name, ()))
+            for case in suite.outcomes.values():
+                if case.nodeid and (case.id in behind or (is_rerun and case.excuse == "tolerated")):
+                    yield case.nodeid
 
     def _shown_checks(self, session: pytest.Session) -> list[Check]:
         """Whatever keeps the run from passing must show as at least one failed test."""

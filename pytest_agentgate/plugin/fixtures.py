@@ -9,7 +9,6 @@ from collections.abc import Callable
 import pytest
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.judge.config import Judge
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Verdict
@@ -18,7 +17,7 @@ from pytest_agentgate.plugin.runner import RUNNER
 
 
 @pytest.fixture(scope="session")
-def judge(pytestconfig: pytest.Config) -> Judge:
+def judge(pytestconfig: pytest.Config) -> object:
     """The judge in use: by default, AGENTGATE_JUDGE_MODEL at OPENAI_BASE_URL."""
     try:
         return pytestconfig.stash[RUNNER].session.engine.judges.configured()

@@ -7,15 +7,17 @@ from pytest_agentgate.common.text import printable
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.plugin.collection import GatedCase
 from pytest_agentgate.report.failure import explain, headline
+from pytest_agentgate.report.sharing import shareable
 
 # Set on the report of a tolerated case, to the account of its failure.
 TOLERATED = "agentgate_tolerated"
 
 
-def make_safe(report: pytest.TestReport, *, own_words: bool) -> None:
-    """pytest's account of a failed assert or fixture quotes the agent, keys and escapes too."""
-    report.sections = [(title, printable(redact(text))) for title, text in report.sections]
-    if not own_words and (safe := printable(redact(text := report.longreprtext))) != text:
+def make_safe(report: pytest.TestReport, record: CaseRecord | None, *, own_words: bool) -> None:
+    """What the agent printed, and pytest's account of a failed assert, may hold keys."""
+    masked = shareable(record)
+    report.sections = [(title, masked(text)) for title, text in report.sections]
+    if report.failed and not own_words and (safe := masked(text := report.longreprtext)) != text:
         report.longrepr = safe
 
 

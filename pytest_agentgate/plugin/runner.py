@@ -200,8 +200,9 @@ class Runner:
         if call.excinfo and (self._record is None or call.when == "teardown"):
             when = self._aborted[0] if self._aborted else call.when
             self._account_for(attempt, when, call.excinfo.value)
-        if call.excinfo and not report.skipped:
-            make_safe(report, own_words=call.when == "call" and not attempt.body_error)
+        if report.sections or report.failed:
+            own_words = call.when == "call" and not attempt.body_error
+            make_safe(report, self._record, own_words=own_words)
         if self._record and (call.excinfo or (call.when == "call" and attempt.gated.case.xfail)):
             present(report, self._record, attempt.gated)
         if call.when == "teardown":

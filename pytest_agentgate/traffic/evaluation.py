@@ -90,7 +90,7 @@ class Evaluation:
         gate = join_command(["pytest", "--agent-gate", relative_path(self._task.path, Path.cwd())])
         again = join_command(["agentgate", *self._typed])
         for group in record.diagnosis:
-            group.command = f"{promote} && {gate}" if group.cause in LAYERS else again
+            group.command = f"{promote} && {gate}" if group.cause in (*LAYERS, "unknown") else again
 
     def _of_datasets(self, session: Session) -> _Work:
         task, file = self._task, self._task.file

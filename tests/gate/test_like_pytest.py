@@ -433,3 +433,45 @@ def test_a_gate_flag_needs_the_gate(project):
     result = project.pytester.runpytest("--gate-stage=release")
     assert result.ret == 4
     assert "without --agent-gate" in result.stderr.str()
+
+
+def test_last_failed_reruns_the_cases_behind_a_failed_check(project):
+    project.module("""
+        ROWS = [{"id": word, "input": word, "output": word} for word in ("fine", "rude", "curt")]
+
+        @pytest.mark.dataset(ROWS, recorded=True)
+        @pytest.mark.soft_gate(rules.equals("fine"))
+        @pytest.mark.gate(min_pass_rate=0.9)
+        def test_it(): ...
+    """)
+    assert project.gate().decision == "block"
+    assert project.gate("--lf").decisions == {"rude": "fail", "curt": "fail"}
+
+
+@pytest.mark.parametrize("options", [(), ("-n2",)])
+def test_fresh_trials_get_bodies_and_fixtures_and_the_sessions_are_set_up_once(project, options):
+    project.module("""
+        import os
+
+        @pytest.fixture(scope="session")
+        def agent():
+            print("up", os.getpid(), file=open("events", "a"))
+            broken = os.path.exists("broken")
+            yield lambda number: "bad" if broken and number < 3 else "good"
+            print("down", os.getpid(), file=open("events", "a"))
+
+        @pytest.mark.dataset([{"id": f"c{n}", "input": n} for n in range(20)])
+        @pytest.mark.soft_gate(rules.equals("good"))
+        def test_it(run):
+            print("body", file=open("bodies", "a"))
+    """)
+    assert project.gate("--gate-repeat=5", "--gate-save-baseline=b.json").decision == "pass"
+    project.write("broken", "")
+    project.write("events", "")
+    project.write("bodies", "")
+    gated = project.gate("--gate-baseline=b.json", *options)
+    assert gated.decision == "block"
+    assert gated.run["regression"]["confirmed"] == ["c0", "c1", "c2"]
+    assert len((project.path / "bodies").read_text().split()) == gated.run["usage"]["agent_calls"]
+    events = (project.path / "events").read_text().splitlines()
+    assert len(events) == len(set(events)) == (4 if options else 2)

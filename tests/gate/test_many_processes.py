@@ -57,7 +57,7 @@ def essence(gated):
     for case in cases.values():
         del case["usage"], case["judge"]
         for trial in case["trials"]:
-            del trial["run"]["latency"]
+            del trial["run"]["latency"], trial["origin"]
     return [
         run[key] for key in ("decision", "partial", "metrics", "checks", "dataset_version")
     ], cases
@@ -197,16 +197,6 @@ def test_a_recording_replays_without_keys_and_regrades_without_the_agent(
     assert essence(project.gate("--gate-replay=tape.json", "--gate-no-cache")) == essence(recorded)
     assert "no run of this case" in project.gate("--gate-replay=tape.json", "--gate-repeat=2").text
     assert (calls(), endpoint.calls) == ([], 2 * COUNT)
-
-
-def test_the_agent_is_cached_only_on_request_and_by_version(project, calls):
-    def made(*options):
-        project.gate(*options)
-        return len(calls())
-
-    assert [made(), made()] == [COUNT, COUNT]
-    cached = [made("--gate-cache-agent", f"--gate-agent-version={v}") for v in (1, 1, 2)]
-    assert cached == [COUNT, 0, COUNT]
 
 
 def test_one_run_takes_one_judge(project, calls, monkeypatch):

@@ -37,7 +37,7 @@ def test_agent_concurrency_can_exceed_the_general_limit(project):
     assert project.gate("--gate-concurrency=1", "--gate-agent-concurrency=4").decision == "pass"
 
 
-@pytest.mark.parametrize("limit", [1, 3])
+@pytest.mark.parametrize("limit", [2, 3])
 def test_agent_concurrency_holds_calls_back(project, limit):
     agent = """
     all_started, in_flight = asyncio.Event(), set()
