@@ -16,6 +16,7 @@ from pytest_agentgate.agents.simulated_user import next_message
 from pytest_agentgate.agents.streams import whole
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.inputs.answers import expected_failure
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.trial.current import Context, entered
@@ -42,27 +43,38 @@ class Agent(ABC):
     async def run(self, trial: Trial) -> Run:
         """One independent trial. Raises `Raised` or `CallError` where there is no run."""
         script = read_script(trial.case)
+        parts: list[Part] = []
         with observing(trial, in_process=self.in_process) as recorder:
             try:
                 async with self.session(trial, recorder) as ask:
                     if script:
-                        run, parts = await _converse(ask, script, trial)
+                        run = await _converse(ask, script, trial, parts)
                     else:
                         reply = await ask(only_turn(trial.case.input))
-                        run, parts = only_run(reply, trial.to_run(reply.value))
-            except (Raised, CallError):
+                        run = only_run(reply, trial.to_run(reply.value))
+                        parts.append(Part(run.steps, reply.observed))
+            except (Raised, CallError) as error:
                 # If the gate refused a model call, that is the cause, and this raises it.
-                recorder.take()
-                raise
+                parts.append(Part([], recorder.take()))
+                if not (expected := _expected(trial.case, error)):
+                    raise
+                run = expected
             if recorder.jobs:
                 await trial.user_code.call(recorder.await_jobs)
             # What the clean-up and the last pool jobs did.
             return united(run, [*parts, Part([], recorder.take())])
 
 
-async def _converse(ask: Ask, script: Script, trial: Trial) -> tuple[Run, list[Part]]:
+def _expected(case: Case, error: Exception) -> Run | None:
+    if isinstance(error, Raised) and not error.is_signal:
+        return expected_failure(case, error.original)
+    return None
+
+
+async def _converse(ask: Ask, script: Script, trial: Trial, parts: list[Part]) -> Run:
+    """Each turn is added to `parts` as it ends."""
     earlier = trial.to_run(script.history).steps if script.history else []
-    conversation = Conversation(script.history, earlier)
+    conversation = Conversation(script.history, earlier, parts)
     # A new salt for each trial of each run means that no cached reply stands in for the user.
     reuses = trial.reuses and not trial.fresh
     salt = digest(trial.suite, trial.case.id) if reuses else conversation.id

@@ -1,6 +1,6 @@
 """An agent that is a model and a prompt behind an OpenAI-compatible chat endpoint."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -9,14 +9,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from pytest_agentgate.agents import web
 from pytest_agentgate.agents.remote import Remote, Send, excerpt
 from pytest_agentgate.agents.template import Values, with_environment
-from pytest_agentgate.agents.web import connected
 from pytest_agentgate.common import http, secrets
 from pytest_agentgate.common.errors import CallError, UsageError
+from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.validation import Amount, Count
 from pytest_agentgate.inputs.text_files import read_text
 from pytest_agentgate.model.case import lookup
+from pytest_agentgate.observe.exchange import MISSHAPEN, ModelReply
+from pytest_agentgate.observe.protocols import model_request
+from pytest_agentgate.trial.recorder import Recorder
 from pytest_agentgate.trial.trial import Trial
 
 
@@ -62,9 +66,12 @@ class ChatAgent(Remote):
         return http.Request("POST", http.chat_url(url), http.chat_headers(url, key) | headers, body)
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Send]:
-        async with connected(self._opening.url) as exchange:
-            yield lambda values: exchange(self._request(values))
+    async def _connected(self, recorder: Recorder) -> AsyncIterator[Send]:
+        client = http.Client(self._opening.url, keep_alive=False)
+        try:
+            yield lambda values: _completed(client, self._request(values), recorder)
+        finally:
+            await client.close()
 
     def _request(self, values: Values) -> http.Request:
         body = self._opening.body
@@ -78,4 +85,42 @@ class ChatAgent(Remote):
         if not (run.text or run.tool_calls):
             reason = lookup(response, "choices.0.finish_reason")
             raise CallError(f"the agent's answer is empty (finish_reason: {reason})")
-        return run
+        # A bare model does nothing but what its reply says.
+        return replace(run, sees_tools=True)
+
+
+async def _completed(client: http.Client, request: http.Request, recorder: Recorder) -> Any:
+    """A bare model cannot have acted, so any passing fault of the server's is tried again."""
+    for attempt in range(1, web.MOST_ATTEMPTS + 1):
+        reply, headers = await _attempt(client, request, recorder)
+        if reply.status not in web.OUTAGES or attempt == web.MOST_ATTEMPTS:
+            break
+        await web.pause(headers, attempt)
+    text = reply.body.decode(errors="replace")
+    web.check_status(request, reply.status, headers, text)
+    try:
+        return reply.whole("chat")
+    except MISSHAPEN:
+        return text
+
+
+async def _attempt(
+    client: http.Client, request: http.Request, recorder: Recorder
+) -> tuple[ModelReply, Mapping[str, str]]:
+    """The gate's own clients pass the seam untouched, so this call is shown to the trial here."""
+    asked = model_request(request.url, dumps(request.body))
+    assert asked
+    exchange = recorder.watch.begin(asked)
+    if exchange.given:
+        return exchange.given, {}
+    try:
+        async with client.send(replace(request, body=exchange.request.data)) as response:
+            exchange.receive_head(response.status_code, response.headers.get("Content-Type"))
+            async for chunk in web.chunks(response):
+                exchange.receive(chunk)
+    except http.NoAnswer as error:
+        raise web.unanswered(request, error) from None
+    finally:
+        exchange.end()
+    assert exchange.reply
+    return exchange.reply, response.headers

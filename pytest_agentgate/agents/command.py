@@ -8,19 +8,22 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
-from functools import cached_property
+from collections.abc import AsyncIterator
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from pytest_agentgate.agents.remote import MAX_RESPONSE, Templated, excerpt, too_large
+from pytest_agentgate.agents.remote import MAX_RESPONSE, Send, Templated, excerpt, too_large
 from pytest_agentgate.agents.template import PLACEHOLDER, Values, prepared, with_environment
 from pytest_agentgate.common import secrets
+from pytest_agentgate.common.clock import monotonic
 from pytest_agentgate.common.command_line import split_command
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.jsonio import dumps
+from pytest_agentgate.observe.relay import relayed
+from pytest_agentgate.trial.recorder import Recorder
 
 CommandLine = Annotated[str, Field(min_length=1)] | Annotated[list[str], Field(min_length=1)]
 _SHELL_WORDS = {"|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"}
@@ -39,6 +42,7 @@ class CommandAgent(Templated):
     command: CommandLine = Field(description="The program and its arguments.")
     cwd: Path = Path()
     env: dict[str, str] = Field(default_factory=dict, repr=False)
+    observe: bool = Field(default=True, description="Whether to relay and see its model calls.")
 
     def check(self) -> None:
         _ = self._launch
@@ -57,15 +61,18 @@ class CommandAgent(Templated):
         secrets.protect_named(own)
         return _Launch(words, own, prepared(self.request, "the agent's `request`"))
 
-    def _connected(self) -> Any:
-        return contextlib.nullcontext(self._send)
+    @contextlib.asynccontextmanager
+    async def _connected(self, recorder: Recorder) -> AsyncIterator[Send]:
+        environment = {"PYTHONIOENCODING": "utf-8", **os.environ, **self._launch.environment}
+        with relayed(recorder.watch, environment if self.observe else {}) as addresses:
+            yield partial(self._send, environment | addresses)
 
-    async def _send(self, values: Values) -> Any:
+    async def _send(self, environment: dict[str, str], values: Values) -> Any:
         request = dumps(values.request(self._launch.request)) + "\n"
         # Files, not pipes: a child that the program leaves behind would hold a pipe open.
         try:
             with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-                status = await _ended(self._start(request, out, err), out, err)
+                status = await _ended(self._start(request, environment, out, err), out, err)
                 output, errors = _text(out), _text(err)
         except OSError as error:
             name = error.filename or self._launch.words[0]
@@ -82,7 +89,9 @@ class CommandAgent(Templated):
                 f"it printed: {excerpt(output)}"
             ) from None
 
-    def _start(self, request: str, out: IO[bytes], err: IO[bytes]) -> subprocess.Popen[bytes]:
+    def _start(
+        self, request: str, environment: dict[str, str], out: IO[bytes], err: IO[bytes]
+    ) -> subprocess.Popen[bytes]:
         with tempfile.TemporaryFile() as given:
             given.write(request.encode())
             given.seek(0)
@@ -92,7 +101,7 @@ class CommandAgent(Templated):
                 stdout=out,
                 stderr=err,
                 cwd=self.cwd,
-                env={"PYTHONIOENCODING": "utf-8", **os.environ, **self._launch.environment},
+                env=environment,
                 start_new_session=True,
             )
 
@@ -109,7 +118,7 @@ def _split(line: str) -> list[str]:
 
 async def _ended(process: subprocess.Popen[bytes], *outputs: IO[bytes]) -> int:
     """However this ends, so do the process and its children."""
-    started = time.monotonic()
+    started = monotonic()
     try:
         while True:
             status = process.poll()
@@ -117,7 +126,7 @@ async def _ended(process: subprocess.Popen[bytes], *outputs: IO[bytes]) -> int:
                 raise too_large("output")
             if status is not None:
                 return status
-            await asyncio.sleep(min(0.05, 0.002 + (time.monotonic() - started) / 20))
+            await asyncio.sleep(min(0.05, 0.002 + (monotonic() - started) / 20))
     finally:
         _kill(process)
 

@@ -23,6 +23,8 @@ class Turn:
     messages: list[Any]
     conversation_id: str
     in_conversation: bool
+    # The W3C header under which a remote agent is to trace this turn.
+    traceparent: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,21 +41,22 @@ def only_turn(input: Any) -> Turn:
     return Turn(input, messages, uuid.uuid4().hex, in_conversation=False)
 
 
-def only_run(reply: Reply, run: Run) -> tuple[Run, list[Part]]:
+def only_run(reply: Reply, run: Run) -> Run:
     timed = copy.copy(run)
     timed.latency = _latency(reply, run)
-    return timed, [Part(run.steps, reply.observed)]
+    return timed
 
 
 class Conversation:
-    def __init__(self, history: list[Any], earlier: list[Step]) -> None:
-        """`earlier` holds the steps of the messages in `history`."""
+    def __init__(self, history: list[Any], earlier: list[Step], parts: list[Part]) -> None:
+        """`earlier` holds the steps of the messages in `history`. `parts` gets each turn's."""
         self.id = uuid.uuid4().hex
         # What a user would see: no tool call, thought or system prompt.
         self.spoken = [step for step in earlier if step.kind in ("user", "assistant")]
         self.turns = 0
         self._messages = list(history)
-        self._parts = [Part(_copies(earlier), Observed(), is_history=True)]
+        self._parts = parts
+        parts.append(Part(_copies(earlier), Observed(), is_history=True))
         self._runs: list[Run] = []
         self._seconds, self._tokens = 0.0, list[int]()
         self._model_calls: list[ModelCall] = []
@@ -114,13 +117,13 @@ class Conversation:
         repeats = 0 < count < len(messages) and to_run(messages[:count]).tokens == tokens
         return tokens if repeats else 0
 
-    def run(self) -> tuple[Run, list[Part]]:
-        """What the agent's own results say of the whole, and the steps of each turn."""
+    def run(self) -> Run:
+        """What the agent's own results say of the whole. Its steps are in `parts`."""
         runs = self._runs
         last = next((run for run in reversed(runs) if run.text), Run())
         costs = [run.cost for run in runs if run.cost is not None]
         waits = [run.first_token_latency for run in runs if run.first_token_latency is not None]
-        whole = Run(
+        return Run(
             last.output,
             input=next(step.text for step in self.spoken if step.kind == "user"),
             latency=round(self._seconds, 4),
@@ -135,7 +138,6 @@ class Conversation:
             sees_documents=any(run.sees_documents for run in runs),
             first_token_latency=max(waits, default=None),
         )
-        return whole, self._parts
 
 
 def _copies(steps: list[Step]) -> list[Step]:

@@ -60,6 +60,7 @@ class Values:
 
     def __init__(self, case: Case, turn: Turn, previous: Any) -> None:
         self._case, self._turn, self._previous = case, turn, previous
+        self.traceparent = turn.traceparent
 
     def request(self, template: Any) -> Any:
         """A text that is one placeholder takes the value's own type."""

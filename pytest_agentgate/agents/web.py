@@ -4,18 +4,22 @@ import asyncio
 import json
 import random
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
+from pytest_agentgate.agents.event_streams import EventStream
 from pytest_agentgate.agents.remote import MAX_RESPONSE, excerpt, too_large
 from pytest_agentgate.common import http
-from pytest_agentgate.common.errors import CallError
+from pytest_agentgate.common.clock import monotonic
+from pytest_agentgate.common.errors import CallError, Outage
 from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.observe.events import JSON_LINES, SSE, media_type
 
 _RATE_LIMITED = 429
-_MOST_ATTEMPTS = 6
+OUTAGES = (_RATE_LIMITED, 502, 503, 504)
+MOST_ATTEMPTS = 6
 
 
 def without_credentials(url: str) -> str:
@@ -34,40 +38,75 @@ async def connected(url: str) -> AsyncIterator[Callable[[http.Request], Awaitabl
 
 async def _exchange(client: http.Client, request: http.Request) -> Any:
     """Only a 429 is tried again: after any other fault, the agent may already have acted."""
-    agent = f"the agent at {without_credentials(request.url)}"
-    attempt = 0
+    attempt, started = 0, monotonic()
     try:
         while True:
             attempt += 1
             async with client.send(request) as response:
-                if response.status_code != _RATE_LIMITED or attempt == _MOST_ATTEMPTS:
-                    return _meaning(agent, response, await _text(response))
-            asked = http.retry_after(response.headers)
-            pause = http.backoff(attempt) if asked is None else asked
-            await asyncio.sleep(pause * random.uniform(1, 1.5))
-    except http.NoConnection as error:
-        raise CallError(
-            f"no connection to {agent}: {excerpt(str(error))}; "
-            "check the address, and that the agent is running"
-        ) from None
+                if response.status_code < 300 and _media_type(response) in (SSE, *JSON_LINES):
+                    return await _events(response, started)
+                if response.status_code != _RATE_LIMITED or attempt == MOST_ATTEMPTS:
+                    return _meaning(request, response, await _text(response))
+            await pause(response.headers, attempt)
     except http.NoAnswer as error:
-        raise CallError(f"the call to {agent} failed: {excerpt(str(error))}") from None
+        raise unanswered(request, error) from None
+
+
+async def pause(headers: Mapping[str, str], attempt: int) -> None:
+    asked = http.retry_after(headers)
+    seconds = http.backoff(attempt) if asked is None else asked
+    await asyncio.sleep(seconds * random.uniform(1, 1.5))
+
+
+def unanswered(request: http.Request, error: http.NoAnswer) -> CallError:
+    if isinstance(error, http.NoConnection):
+        return Outage(
+            f"no connection to {_agent(request)}: {excerpt(str(error))}; "
+            "check the address, and that the agent is running"
+        )
+    return CallError(f"the call to {_agent(request)} failed: {excerpt(str(error))}")
+
+
+def check_status(request: http.Request, status: int, headers: Mapping[str, str], text: str) -> None:
+    if status < 300:
+        return
+    answered = f"{_agent(request)} answered HTTP {status}"
+    if status < 400:
+        target = without_credentials(headers.get("Location", ""))
+        raise CallError(f"{answered}, a redirect to {target}; none is followed, so correct the URL")
+    raise (Outage if status in OUTAGES else CallError)(f"{answered}: {excerpt(text)}")
+
+
+async def chunks(response: Any) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in response.aiter_bytes():
+        size += len(chunk)
+        if size > MAX_RESPONSE:
+            raise too_large("response")
+        yield chunk
+
+
+def _agent(request: http.Request) -> str:
+    return f"the agent at {without_credentials(request.url)}"
 
 
 def _media_type(response: Any) -> str:
-    return str(response.headers.get("Content-Type", "")).partition(";")[0].strip().lower()
+    return media_type(response.headers.get("Content-Type"))
+
+
+async def _events(response: Any, started: float) -> EventStream:
+    stream = EventStream(_media_type(response), started)
+    try:
+        async for chunk in chunks(response):
+            stream.feed(chunk)
+        stream.feed(b"", is_last=True)
+    except (json.JSONDecodeError, RecursionError):
+        raise CallError("a line of the agent's stream is not valid JSON") from None
+    return stream
 
 
 async def _text(response: Any) -> str:
-    if _media_type(response) == "text/event-stream":
-        raise CallError(
-            "the agent answered with an event stream; turn streaming off in the request"
-        )
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_RESPONSE:
-            raise too_large("response")
+    body = b"".join([chunk async for chunk in chunks(response)])
     charset = response.charset_encoding or "utf-8"
     try:
         return body.decode(charset, "replace").removeprefix("\ufeff")
@@ -75,18 +114,16 @@ async def _text(response: Any) -> str:
         raise CallError(f"the agent's response has an unknown charset {charset!r}") from None
 
 
-def _meaning(agent: str, response: Any, text: str) -> Any:
-    answered = f"{agent} answered HTTP {response.status_code}"
-    if 300 <= response.status_code < 400:
-        target = without_credentials(response.headers.get("Location", ""))
-        raise CallError(f"{answered}, a redirect to {target}; none is followed, so correct the URL")
-    if response.status_code >= 400:
-        raise CallError(f"{answered}: {excerpt(text)}")
+def _meaning(request: http.Request, response: Any, text: str) -> Any:
+    def fault(what: str) -> CallError:
+        return CallError(f"{_agent(request)} answered HTTP {response.status_code} with {what}")
+
+    check_status(request, response.status_code, response.headers, text)
     if not text.strip():
-        raise CallError(f"{answered} with an empty body")
+        raise fault("an empty body")
     if not _media_type(response).endswith(("/json", "+json")):
         return structured(text)
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        raise CallError(f"{answered} with a body that is not valid JSON: {excerpt(text)}") from None
+        raise fault(f"a body that is not valid JSON: {excerpt(text)}") from None

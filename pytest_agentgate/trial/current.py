@@ -31,6 +31,11 @@ def current_trial() -> "Trial | None":
     return found.trial if found else None
 
 
+def running_call() -> "Sighting | None":
+    found = context.get()
+    return found.within if found else None
+
+
 @contextmanager
 def entered(inner: Context) -> Iterator[None]:
     token = context.set(inner)

@@ -10,10 +10,18 @@ from pytest_agentgate.model.run import Run
 from pytest_agentgate.observe.exchange import Exchange
 from pytest_agentgate.observe.libraries import wrap_http_libraries
 from pytest_agentgate.observe.libraries.on_mcp import outcome, wrap_mcp
+from pytest_agentgate.observe.loopback import stop_servers
 from pytest_agentgate.observe.patching import Method, Patches
 from pytest_agentgate.observe.protocols import ModelRequest
 from pytest_agentgate.observe.seam import Seam
-from pytest_agentgate.trial.current import Context, context, entered, observed, recorder_for
+from pytest_agentgate.trial.current import (
+    Context,
+    context,
+    entered,
+    observed,
+    recorder_for,
+    running_call,
+)
 from pytest_agentgate.trial.recorder import A_MODEL, Recorder, shared_mcp_sessions
 from pytest_agentgate.trial.tools import running
 from pytest_agentgate.trial.trial import Trial
@@ -69,6 +77,7 @@ def instrumented() -> Iterator[None]:
             yield
         finally:
             shared_mcp_sessions.clear()
+            stop_servers()
 
 
 def _begin_model_call(request: ModelRequest) -> Exchange | None:
@@ -127,7 +136,7 @@ class _McpObserver:
     ) -> Any:
         if not (recorder := recorder_for(name)):
             return await send()
-        sighting = recorder.begin_mcp(name, args, resumes)
+        sighting = recorder.begin_mcp(name, args, resumes, running_call())
         with running(recorder, sighting):
             result = await send()
         recorder.end(sighting, *outcome(result))

@@ -18,8 +18,7 @@ from pytest_agentgate.model.run import ModelCall, Step, ToolCall
 from pytest_agentgate.observe.exchange import Handler
 from pytest_agentgate.observe.sighting import Sighting, View, same_tool, tick
 from pytest_agentgate.observe.watch import Watch
-from pytest_agentgate.trial.current import context
-from pytest_agentgate.trial.tools import decorated_names
+from pytest_agentgate.trial.decorated import decorated_names
 
 # Stands among the names of stray calls for a call to a model.
 A_MODEL = "a model"
@@ -66,17 +65,24 @@ class Recorder:
         self._turn_is_open = False
 
     def begin(
-        self, name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+        self,
+        name: str,
+        function: Callable[..., Any],
+        args: Any,
+        kwargs: dict[str, Any],
+        within: Sighting | None,
     ) -> Sighting:
-        return self._begin(name, _named(function, args, kwargs), "code")
+        return self._begin(name, _named(function, args, kwargs), "code", within)
 
-    def begin_mcp(self, name: str, args: dict[str, Any], resumes: bool) -> Sighting:
+    def begin_mcp(
+        self, name: str, args: dict[str, Any], resumes: bool, within: Sighting | None
+    ) -> Sighting:
         self.served_by_mcp([name])
         for earlier in reversed(self._sightings) if resumes else ():
             call = earlier.step.call
             if call and "mcp" in earlier.views and (call.name, call.args) == (name, args):
                 return earlier
-        return self._begin(name, args, "mcp")
+        return self._begin(name, args, "mcp", within)
 
     def served_by_mcp(self, names: list[str]) -> None:
         with self._lock:
@@ -135,10 +141,11 @@ class Recorder:
         known = [names for names in views if names is not None]
         return set().union(*known) if known else None
 
-    def _begin(self, name: str, args: dict[str, Any], view: View) -> Sighting:
+    def _begin(
+        self, name: str, args: dict[str, Any], view: View, within: Sighting | None
+    ) -> Sighting:
         call = ToolCall(name, _snapshot(args), error=_UNFINISHED)
-        outer = context.get()
-        enclosing = outer.within.step.call if outer and outer.within else None
+        enclosing = within.step.call if within else None
         with self._lock:
             sighting = Sighting(Step("tool", call=call), {view})
             if not self._turn_is_open or (enclosing and enclosing.turn == self._turn):

@@ -2,14 +2,12 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
-from weakref import WeakKeyDictionary
 
-from pytest_agentgate.trial.current import context, entered, recorder_for
+from pytest_agentgate.trial.current import context, entered, recorder_for, running_call
+from pytest_agentgate.trial.decorated import note_decorated
 
 if TYPE_CHECKING:
     from datetime import date
@@ -19,8 +17,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-# Each decorated function, with its name as a tool and the module that it was defined in.
-_decorated: "WeakKeyDictionary[Any, tuple[str, ModuleType | None]]" = WeakKeyDictionary()
 
 
 @overload
@@ -46,7 +42,7 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     def recorded(*args: Any, **kwargs: Any) -> Any:
         if not (recorder := recorder_for(label)):
             return function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs)
+        call = recorder.begin(label, function, args, kwargs, running_call())
         with running(recorder, call):
             result = function(*args, **kwargs)
         # An async function under another, sync, decorator.
@@ -59,14 +55,14 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     async def recorded_async(*args: Any, **kwargs: Any) -> Any:
         if not (recorder := recorder_for(label)):
             return await function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs)
+        call = recorder.begin(label, function, args, kwargs, running_call())
         with running(recorder, call):
             result = await function(*args, **kwargs)
         recorder.end(call, result)
         return result
 
     wrapper = recorded_async if inspect.iscoroutinefunction(function) else recorded
-    _decorated[wrapper] = label, sys.modules.get(wrapper.__module__)
+    note_decorated(wrapper, label)
     return wrapper
 
 
@@ -85,16 +81,6 @@ def retrieved(
     """
     if recorder := recorder_for("retrieved"):
         recorder.document(text, source=source, category=category, updated=updated, **more)
-
-
-def decorated_names() -> set[str]:
-    """The tools that `@tool` records, but for those of modules that have been unloaded."""
-    found = (_decorated.get(ref() or tool) for ref in _decorated.keyrefs())
-    return {
-        name
-        for name, module in filter(None, found)
-        if module is None or sys.modules.get(module.__name__) is module
-    }
 
 
 @contextmanager

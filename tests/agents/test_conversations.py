@@ -1,11 +1,11 @@
 """Scripted turns and the simulated user, through real runs."""
 
-import asyncio
 import inspect
 import time
 
 import pytest
-from fake_judge import error
+
+from pytest_agentgate.common import clock
 
 TWO_TURNS = [{"turns": ["a", "b"]}]
 
@@ -112,7 +112,7 @@ def test_per_case_faults_are_errors_and_still_clean_up(project):
     """
     rows = [{"id": name, "turns": ["a", name]} for name in ("raise", "exit", "fine")]
     gated = gate(project, agent, rows)
-    assert gated.decisions == {"raise": "error", "exit": "error", "fine": "pass"}
+    assert gated.decisions == {"raise": "error", "exit": "fail", "fine": "pass"}
     assert "ZeroDivisionError" in gated.text
     assert "clean-up broke" in gated.text
     assert (project.path / "raise").exists()
@@ -138,14 +138,14 @@ def test_a_per_case_turn_that_hangs_is_an_error(project):
 @pytest.mark.parametrize(("seconds", "decision"), [(400, "pass"), (1200, "error")])
 def test_each_per_case_turn_has_the_whole_deadline(project, monkeypatch, seconds, decision):
     # Event loops read a simulated clock, which each turn moves on.
-    monkeypatch.setattr(asyncio.BaseEventLoop, "skipped", 0, raising=False)
-    monkeypatch.setattr(asyncio.BaseEventLoop, "time", lambda loop: time.monotonic() + loop.skipped)
+    monkeypatch.setattr(clock, "skipped", 0, raising=False)
+    monkeypatch.setattr(clock, "monotonic", lambda: time.monotonic() + clock.skipped)
     agent = f"""
-    import asyncio
+    from pytest_agentgate.common import clock
     @per_case
     def answer(case):
         def reply(message):
-            asyncio.BaseEventLoop.skipped += {seconds}
+            clock.skipped += {seconds}
             return "done"
         yield reply
     """
@@ -184,7 +184,7 @@ def test_the_simulated_user_spends_the_judges_budget(project, endpoint):
     assert (gated.decision, endpoint.calls) == ("needs_review", 1)
 
 
-@pytest.mark.parametrize("reply", [{"done": True, "message": ""}, error(400, "filtered")])
+@pytest.mark.parametrize("reply", [{"done": True, "message": ""}, {"done": False}])
 def test_a_user_who_never_speaks_is_an_error(project, endpoint, reply):
     endpoint.script = lambda request: reply
     gated = gate(project, JOINING, [{"user": "g"}])

@@ -199,4 +199,4 @@ def test_a_worker_that_outlives_its_trial_cannot_hide_the_next_ones_calls(projec
         "--gate-concurrency=1",
         cases=2,
     )
-    assert gated.decisions == {"0": "pass", "1": "error"}
+    assert gated.decisions == {"0": "pass", "1": "fail"}

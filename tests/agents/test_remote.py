@@ -62,11 +62,12 @@ def service(monkeypatch):
 
 
 def suite(project, agent, rows):
+    rule = 'tool_not_called("erase")' if "tool_calls" in str(agent) else 'not_contains("secret")'
     project.write("cases.json", rows)
     project.module(f"""
         @pytest.mark.agent({agent!r})
         @pytest.mark.dataset("cases.json")
-        @pytest.mark.hard_gate(rules.tool_not_called("erase"))
+        @pytest.mark.hard_gate(rules.{rule})
         def test_it(): ...
     """)
 
@@ -119,7 +120,7 @@ def test_each_bad_answer_is_an_error_that_names_it_and_no_key(project, service):
         "answer is null": (200, {"answer": None}),
         "an empty body": (200, ""),
         "not valid JSON": (200, "{", ("Content-Type", "application/json")),
-        "event stream": (200, "data: hi", ("Content-Type", "text/event-stream")),
+        "stream holds no answer": (200, "data: hi", ("Content-Type", "text/event-stream")),
         "over the limit of 16 MB": (200, "x" * (17 << 20)),
     }
     causes = list(answers)
