@@ -24,6 +24,7 @@ _TASKS = {
         "baseline": "pool runs into a baseline",
         "merge": "make one decision from the shards of a run",
         "cache": "inspect or clear the judge cache",
+        "reuse": "inspect or prune the stored replies of --gate-reuse",
     },
     "grade live traffic": {
         "eval": "grade stored traces with a suite file",

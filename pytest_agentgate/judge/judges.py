@@ -14,6 +14,8 @@ from pytest_agentgate.judge.panel import ConnectedPanel, Panel
 from pytest_agentgate.judge.replies import Replies
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.question import ConnectedJudge
+from pytest_agentgate.observe.reuse.judge_replies import JudgeReplies
+from pytest_agentgate.observe.reuse.store import reuses
 from pytest_agentgate.store.recording import Recording
 
 
@@ -21,7 +23,9 @@ class Judges:
     def __init__(
         self, settings: Settings, meter: Meter, concurrency: int, replayed: Recording | None
     ) -> None:
-        self.cache = None if settings.no_cache else ReplyCache(settings)
+        self.cache: ReplyCache | JudgeReplies | None = None
+        if settings.offline or not settings.no_cache:
+            self.cache = JudgeReplies(settings) if reuses(settings) else ReplyCache(settings)
         self.slots = asyncio.Semaphore(concurrency)
         self._settings, self._meter = settings, meter
         self._concurrency, self._replayed = concurrency, replayed
