@@ -1,5 +1,6 @@
 """Turns whatever an agent returned, or a dataset stored, into a `Run`."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -107,10 +108,11 @@ def _data_run(value: Any) -> Run:
     unread = gathered.run().unread if any(map(is_reply, messages)) else []
     calls = []
     for found in marked_within(structured(value), loosely=False):
-        name = call_of(found)[0]
+        is_prose = isinstance(found, str) and not re.fullmatch(r"[\w.:/-]+", found)
+        name = "" if is_prose else call_of(found)[0]
         if name and name not in names:
             calls.append(written_call(found))
-        elif not name and not names:
+        elif is_prose or not (name or names):
             unread.append(f"{described(found)} looks like a tool call; {LIST_THE_CALLS}")
     data = fields(value)
     add_evidence(steps, documents_in(data) if _has_answer(data) else [], calls)

@@ -121,3 +121,33 @@ def test_users_own_forms_of_failure():
     for run in runs:
         mark_failures(run, ['"state":"拒绝"'])
     assert [bool(run.tool_calls[0].error) for run in runs] == [True, False]
+
+
+def test_through_the_gate(project):
+    project.write(
+        "bot.py",
+        """
+        def answer(question):
+            if question == "trip":
+                raise PermissionError("guardrail")
+            return {"output": [] if question == "search" else "Hello", "tool_calls": []}
+        """,
+    )
+    project.write(
+        "gate_a.yaml",
+        """
+        agent: bot:answer
+        rules: [no_pii]
+        cases:
+        - {id: no-tool, input: hi, hard_gate: [{tool_not_called: refund}]}
+        - {id: empty-list, input: search, expected: [], hard_gate: [{tool_not_called: refund}]}
+        - {id: dead, input: search}
+        - {id: tripped, input: trip, expect_error: PermissionError}
+        - {id: untripped, input: hi, expect_error: PermissionError}
+        """,
+    )
+    decisions = {id: case["decision"] for id, case in project.gate().cases.items()}
+    assert decisions == {
+        **dict.fromkeys(("no-tool", "empty-list", "tripped"), "pass"),
+        **dict.fromkeys(("dead", "untripped"), "error"),
+    }

@@ -16,7 +16,8 @@ Reader = Callable[[Transcript, list[Fields]], None]
 
 def event_reader(values: Sequence[Any]) -> Reader | None:
     """The reader of the runtime whose events these are."""
-    start = [fields(value) for value in values[:20]]
+    # What has a role is a message.
+    start = [data for data in map(fields, values[:20]) if "role" not in data]
     for is_event, reader in _RUNTIMES:
         if any(map(is_event, start)):
             return reader
