@@ -16,6 +16,7 @@ from pytest_agentgate.model.verdict import Fault
 from pytest_agentgate.rules.base import Rule
 from pytest_agentgate.rules.outcomes import (
     Broken,
+    CannotTell,
     DidNotApply,
     Missing,
     OutOfBounds,
@@ -81,7 +82,9 @@ async def _apply(rule: Rule, result: RuleResult, trial: Trial, whole: Run, scori
     except Raised as raised:
         if raised.is_signal:
             raise
-        if raised.is_failure:
+        if isinstance(raised.original, CannotTell):
+            _note_unknown(result, str(raised.original))
+        elif raised.is_failure:
             note_failure(result, raised.original)
             lacks_something = isinstance(raised.original, Missing | OutOfBounds)
         else:

@@ -4,7 +4,7 @@ from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.validation import Amount, Whole
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, builtin
-from pytest_agentgate.rules.outcomes import NothingToCheck
+from pytest_agentgate.rules.outcomes import CannotTell, NothingToCheck
 from pytest_agentgate.rules.targets import FieldPath, targets
 
 
@@ -16,6 +16,11 @@ def max_latency(run: Run, seconds: Amount) -> None:
     """
     if run.latency is None:
         raise NothingToCheck
+    if run.latency - run.latency_overlap <= seconds < run.latency:
+        raise CannotTell(
+            f"it took {run.latency:.3f} s, part of which other cases may have blocked the event "
+            "loop; use --gate-agent-concurrency 1, or move blocking calls to a thread"
+        )
     if not run.latency <= seconds:
         raise Broken(f"at most {seconds:g} s", f"{run.latency:.3f} s")
 

@@ -27,6 +27,10 @@ class OutOfBounds(Broken):
         self.value = value
 
 
+class CannotTell(Exception):
+    """Raised inside a built-in rule where what the gate saw leaves the result open."""
+
+
 class NothingToCheck(Exception):
     """Raised inside a built-in rule that has nothing to look at in this run."""
 

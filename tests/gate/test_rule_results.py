@@ -284,3 +284,10 @@ def test_documents_need_to_show_in_some_case(project):
     assert recorded(project, [rule], ROW | {"context": []}).decision == "pass"
     other = ROW | {"id": "b", "context": [document]}
     assert recorded(project, [rule], ROW, other).decision == "pass"
+
+
+def test_time_that_may_be_other_cases_neither_keeps_nor_breaks_a_limit(project):
+    definitions = "@rule\ndef overlaps(case, run):\n    run.latency_overlap = 2\n    return True"
+    rules = "overlaps, rules.max_latency(5), rules.max_latency(4), rules.max_latency(2)"
+    gated = live(project, "Run('Done.', latency=5)", rules, definitions)
+    assert results(gated.case)[1:] == ["pass", "unknown", "fail"]
