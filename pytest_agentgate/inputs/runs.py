@@ -191,7 +191,7 @@ def _is_stream(values: Any) -> bool:
 
 
 def _only_trace(spans: Any) -> Run:
-    rows = list(trace_rows([spans]))
+    rows = list(trace_rows([spans], needs_content=False))
     if len(rows) > 1:
         raise UsageError(
             f"found {len(rows)} traces where one run was expected; "

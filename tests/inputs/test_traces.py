@@ -336,8 +336,12 @@ def test_traces_with_nothing_to_grade():
     blank = span(1, 0, 0, 1, {"gen_ai.operation.name": "chat"}, trace=2)
     with pytest.raises(UsageError, match=r"found 1 span \(span 1\) but no agent's work"):
         to_run([span(1, 0, 0, 1, {"gen_ai.conversation.id": "s1"})])
+    named_only = [blank, span(2, 0, 1, 2, {"gen_ai.tool.name": "refund"}, trace=2)]
     with pytest.raises(UsageError, match="turn on content capture"):
-        to_run([blank, span(2, 0, 1, 2, {"gen_ai.tool.name": "refund"}, trace=2)])
+        list(trace_rows(named_only))
+    run = to_run(named_only)
+    assert run.tool_calls[0].name == "refund"
+    assert "turn on content capture" in run.unread[0]
     with pytest.raises(UsageError, match="the keys question among spans"):
         list(trace_rows([blank, {"question": "?"}]))
     rows = trace_rows([blank, *refund_trace()])

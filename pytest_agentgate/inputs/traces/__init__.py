@@ -14,8 +14,11 @@ from pytest_agentgate.inputs.traces.spans import Span, flatten, is_spans
 __all__ = ["Span", "flatten", "is_spans", "trace_rows"]
 
 
-def trace_rows(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    """One row for each agent trace, in the order of their first spans."""
+def trace_rows(values: Iterable[Any], *, needs_content: bool = True) -> Iterator[dict[str, Any]]:
+    """One row for each agent trace, in the order of their first spans.
+
+    With `needs_content`, it is an error if no trace has any.
+    """
     from pytest_agentgate.inputs.traces.grouping import by_trace
     from pytest_agentgate.inputs.traces.rows import NO_CONTENT, trace_row
 
@@ -32,7 +35,7 @@ def trace_rows(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
             dropped += len(spans)
             if len(names) < 20:
                 names |= {printable(clip(span["name"], 40)): None for span in spans[:20]}
-    if graded:
+    if graded or (without_content and not needs_content):
         return
     if without_content:
         raise UsageError(f"found {counted(without_content, 'trace')} with {NO_CONTENT}")

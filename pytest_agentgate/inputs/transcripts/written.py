@@ -27,8 +27,6 @@ from pytest_agentgate.model.run import ModelCall, Run, Step, StepKind, ToolCall
 
 _RUN_KEYS = {field.name for field in dataclasses.fields(Run)}
 _MODEL_CALL_KEYS = {field.name for field in dataclasses.fields(ModelCall)}
-# People write these by hand too, so they are read with more tolerance than the others.
-_LOOSE_KEYS = {"output", "steps", "input", "latency", "tokens", "model", "error"}
 _MESSAGES = ("messages", "all_messages", "trajectory", "events")
 _CALL_LISTS = (
     *("tool_calls", "toolCalls", "tools_called", "toolsCalled", "function_calls", "tool_uses"),
@@ -61,17 +59,23 @@ def stored_run(data: Fields) -> Run | None:
         return None
     # Format 1 did not say. A run that is only its answer came from a bare text.
     sees_tools = not steps or any(fields(step)["kind"] != "assistant" for step in steps)
-    facts = {key: data[key] for key in data.keys() - _LOOSE_KEYS if data[key] is not None}
     calls = [
         ModelCall(**{key: call[key] for key in call.keys() & _MODEL_CALL_KEYS})
-        for call in map(fields, items(facts.pop("model_calls", None)))
+        for call in map(fields, items(data.get("model_calls")))
     ]
     run = Run(
         data.get("output"),
         map(_stored_step, map(fields, steps)),
         error=word(data, "error") or None,
         model_calls=calls,
-        **{"sees_tools": sees_tools, **facts},
+        sees_tools=data.get("sees_tools", sees_tools) is True,
+        sees_documents=data.get("sees_documents") is True,
+        unread=map(as_text, items(data.get("unread"))),
+        offered_tools=map(as_text, items(data.get("offered_tools"))),
+        cost=amount(data.get("cost")),
+        latency_overlap=amount(data.get("latency_overlap")) or 0.0,
+        first_token_latency=amount(data.get("first_token_latency")),
+        first_difference=word(data, "first_difference") or None,
     )
     return _with_facts(run, data)
 
