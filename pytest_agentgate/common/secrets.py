@@ -120,7 +120,8 @@ def _spellings(secret: str) -> set[str]:
     for skipped in range(3):
         part = data[skipped:]
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
-            forms.add(encode(part).decode()[: len(part) * 4 // 3])
+            padded = encode(part).decode()
+            forms |= {padded, padded[: len(part) * 4 // 3]}
     return forms
 
 
