@@ -17,7 +17,7 @@ from pytest_agentgate.store.run_folder import latest_run
 _GITHUB = "github"
 
 _STDOUT = Path("-")
-_BY_SUFFIX = {Path(spec.file).suffix: name for name, spec in FORMATS.items()}
+_BY_SUFFIX = {Path(file).suffix: name for name, file in FORMATS.items()}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -84,7 +84,7 @@ def _check_output(output: Path, names: list[str], *, as_json: bool) -> None:
     if output.is_symlink() or (output.exists() and not output.is_file()):
         raise UsageError(
             f"{output} is a folder, link or device, which the report would replace; "
-            f"name a file, such as {FORMATS[names[0]].file}, or - for stdout"
+            f"name a file, such as {FORMATS[names[0]]}, or - for stdout"
         )
 
 

@@ -11,7 +11,7 @@ from pytest_agentgate.common.row_files import csv_line, without_formula
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import printable
 from pytest_agentgate.model.record import CaseRecord
-from pytest_agentgate.report.signatures import CSV_START
+from pytest_agentgate.model.run_files import CSV_START
 from pytest_agentgate.report.stored import StoredRun
 
 _COLUMNS = (

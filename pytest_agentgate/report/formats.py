@@ -4,27 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from pytest_agentgate.common.heap import collector_paused
-from pytest_agentgate.common.storage import replacing, unwritable
-from pytest_agentgate.report.signatures import CSV_START, MARKER
+from pytest_agentgate.common.storage import replacing
 
 if TYPE_CHECKING:
     from pytest_agentgate.report.stored import StoredRun
 
-
-class Format(NamedTuple):
-    file: str
-    # Tells a file that this wrote from a user's file of the same name.
-    start: str
-
-
-FORMATS = {
-    "html": Format("report.html", f"<!doctype html>\n{MARKER}"),
-    "markdown": Format("report.md", MARKER),
-    "csv": Format("report.csv", CSV_START),
-}
+FORMATS = {"html": "report.html", "markdown": "report.md", "csv": "report.csv"}
 
 
 def render(run: StoredRun, name: str) -> Iterable[str]:
@@ -42,21 +30,7 @@ def render(run: StoredRun, name: str) -> Iterable[str]:
 
 
 def write_report(run: StoredRun, name: str, path: Path | None = None) -> Path:
-    path = path or run.folder / FORMATS[name].file
+    path = path or run.folder / FORMATS[name]
     with collector_paused(), replacing(path) as file:
         file.writelines(render(run, name))
     return path
-
-
-def remove_reports(folder: Path) -> None:
-    """Where a folder is used again, an earlier run's pass must not stand beside the new record."""
-    for name, start in FORMATS.values():
-        path, mark = folder / name, start.encode()
-        try:
-            if path.is_file():
-                with path.open("rb") as file:
-                    ours = file.read(len(mark)) == mark
-                if ours:
-                    path.unlink()
-        except OSError as error:
-            raise unwritable(path, error) from None

@@ -17,7 +17,7 @@ from pytest_agentgate.report import charts, wording
 from pytest_agentgate.report.case_views import CaseViews
 from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.report.terminal import RATE_NAMES, spending
+from pytest_agentgate.report.terminal import RATE_NAMES, provenance, spending, variant_lines
 from pytest_agentgate.results.metrics import breakdown
 
 _SCRIPTS = ("dom.js", "store.js", "case.js", "list.js")
@@ -71,7 +71,7 @@ def _templates() -> Environment:
         "LAYERS": LAYERS,
         "RATE_NAMES": RATE_NAMES,
     }
-    filters = (clip, counted, lift_text, listed, percent, spending)
+    filters = (clip, counted, lift_text, listed, percent, provenance, spending, variant_lines)
     environment.filters |= {function.__name__: function for function in filters}
     return environment
 

@@ -6,13 +6,19 @@ from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.model.diagnosis import FailureGroup
 from pytest_agentgate.model.record import RunRecord, SuiteRecord
 from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult
+from pytest_agentgate.model.run_files import MARKER
 from pytest_agentgate.report import wording
 from pytest_agentgate.report.failure import explain
 from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
-from pytest_agentgate.report.signatures import MARKER
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.report.terminal import regression_lines, spending, summary
+from pytest_agentgate.report.terminal import (
+    provenance,
+    regression_lines,
+    spending,
+    summary,
+    variant_lines,
+)
 
 # GitHub refuses a comment of over 65,536 characters. Bytes are the stricter count, and the
 # rest is room for a link that the workflow adds.
@@ -101,6 +107,8 @@ def _results(record: RunRecord) -> Iterator[str]:
     if record.regression:
         comparison = "\n".join(regression_lines(record.regression))
         yield f"### Change from the baseline\n\n{fenced(comparison)}"
+    for variants in record.variants:
+        yield fenced("\n".join(variant_lines(variants)))
     suites = wording.worst_first(record.suites)
     headers = ["", "suite", "cases", "pass rate", "score"]
     yield _section("Suites", headers, [_suite_row(suite) for suite in suites])
@@ -113,7 +121,8 @@ def _results(record: RunRecord) -> Iterator[str]:
     yield _bullets(record.notes)
     yield folded("The full summary", "", fenced(summary(record), limit=12_000))
     facts = [f"{name} {code(value)}" for name, value in wording.versions(record).items()]
-    yield f"<sub>{' · '.join(filter(None, [*facts, spending(record.usage)]))}</sub>"
+    facts += [prose(provenance(record)), spending(record.usage)]
+    yield f"<sub>{' · '.join(filter(None, facts))}</sub>"
 
 
 def _suite_row(suite: SuiteRecord) -> list[str]:

@@ -10,7 +10,7 @@ from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.common.text import printable
-from pytest_agentgate.report.formats import remove_reports, write_report
+from pytest_agentgate.report.formats import write_report
 
 
 def publish(folder: Path, settings: Settings, start: Path) -> list[str]:
@@ -20,8 +20,6 @@ def publish(folder: Path, settings: Settings, start: Path) -> list[str]:
     """
     lines: list[str] = []
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
-    with _told(lines):
-        remove_reports(folder)
     if not (on_github or settings.report):
         return lines
     from pytest_agentgate.report.github import annotations, append_job_summary
