@@ -135,6 +135,8 @@ class Settings(Spec):
     review: Path | None = None
     review_sample: Whole = 20
 
+    strength: bool = False
+
     stage: Literal["merge", "release"] = "merge"
     change: Annotated[list[ChangeKind], BeforeValidator(_words)] = Field(default_factory=list)
     changed_since: str | None = None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pytest_agentgate.agents.script import read_script
 from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.engine.model_calls import StoredUsage
 from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.usage import Usage
@@ -17,10 +18,13 @@ _REPLY_TOKENS_PER_CRITERION = 70
 def estimate(suite: Suite, cases: Iterable[Case], settings: Settings) -> Usage:
     """As if no hard rule failed and the cache were empty."""
     meter, total = Meter(settings), Usage()
+    stored = StoredUsage(settings)
     for case in cases:
-        for row in suite.trials(case):
+        for number, row in enumerate(suite.trials(case)):
             if suite.needs_agent and not settings.played_back:
                 total.agent_calls += 1
+                if not settings.offline:
+                    total.add(stored.of(suite.name, case.id, number))
             for calls, sent, received in () if settings.replay else _questions(suite, row):
                 total.calls += calls
                 total.add(meter.priced(settings.judge_model or "", calls * sent, calls * received))

@@ -30,12 +30,13 @@ class DryRun:
         for name, by_item in self._by_item.items():
             usage = estimate(by_item[0].suite, [gated.case for gated in by_item], self._settings)
             total.add(usage)
-            counts = (len(by_item), usage.agent_calls, usage.calls, usage.tokens)
+            judge_tokens = usage.prompt_tokens + usage.completion_tokens
+            counts = (len(by_item), usage.agent_calls, usage.model_calls, usage.calls, judge_tokens)
             rows.append([name, *(f"{count:,}" for count in counts)])
         terminalreporter.section("agent gate: dry run")
-        headers = ["suite", "cases", "agent calls", "judge calls", "judge tokens"]
+        headers = ["suite", "cases", "agent calls", "model calls", "judge calls", "judge tokens"]
         terminalreporter.write_line(table(headers, rows))
         terminalreporter.write_line(
-            f"estimate, with an empty cache: {spending(total) or 'no calls'}"
+            f"estimate, if nothing is cached or reused: {spending(total) or 'no calls'}"
         )
         terminalreporter.write_line("nothing was called, and nothing was decided")
