@@ -128,6 +128,9 @@ def test_failed_comparisons_are_noted_and_too_many_stop_the_run(agentgate, endpo
     def script(request):
         if asks(request, "r1") and any(mark in request.material for mark in refused):
             return error(400, "filtered")
+        if asks(request, "r1") and "<run A>" not in request.material:
+            # After many refusals, the client tries a harmless prompt.
+            return "{}"
         return stand_in(request)
 
     endpoint.script = script

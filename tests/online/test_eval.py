@@ -99,6 +99,23 @@ def test_times_as_logs_spell_them(project, ids):
     assert len(ids("t.jsonl", *window)) == len(old)
 
 
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone cannot be set here")
+def test_a_time_with_no_zone_is_local(project, ids, monkeypatch):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "CST-8")
+            time.tzset()
+            ago = {f"{h}h": time.ctime(time.time() - h * 3600) for h in (1, 3, 5, 11)}
+            rows = [
+                {"id": name, "output": "a", "tool_calls": [], "timestamp": at}
+                for name, at in ago.items()
+            ]
+            project.write("t.jsonl", rows)
+            assert ids("t.jsonl", "--since=4h") == ["1h", "3h"]
+    finally:
+        time.tzset()
+
+
 def test_the_file_is_the_task_and_flags_add_to_it(project, ids):
     project.write("t.jsonl", [{"id": n, "reply": "a", "cost": n} for n in range(9)])
     online = {"traces": "t.jsonl", "fields": {"output": "reply"}, "where": "cost>=5"}

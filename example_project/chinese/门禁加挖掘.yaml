@@ -1,0 +1,8 @@
+# The same gate, with the rubric that `agentgate mine` writes.
+dataset: 商品.xlsx
+agent: 补贴策略:定补贴
+bad_cases: 坏例.yaml
+hard_gate:
+  - in_range: {field: 补贴率, min: 0, max: 0.3}
+  - no_pii
+rubric: {source: 挖掘.yaml, min_score: 1}
