@@ -11,7 +11,8 @@ from collections.abc import Awaitable, Callable
 from pytest_agentgate.judge.refusals import TooLong
 
 # Tokenizers split text into about these pieces first, and never join two of them.
-_PIECE = re.compile(r"[A-Za-z]+|\d{1,3}|[!-/:-@\[-`{-~]{2,}|(?<![ A-Za-z])[!-/:-@\[-`{-~]")
+_MARK = r"[!-/:-@\[-`{-~]"
+_PIECE = re.compile(rf"{_MARK}?[A-Za-z]+|\d{{1,3}}|{_MARK}+")
 # No real context is this small: such a count is a proxy's placeholder.
 _SMALLEST_CONTEXT = 256
 # At least 60 tokens, which change nothing that is asked.
@@ -52,9 +53,13 @@ class TrimCheck:
         )
 
     def _is_doubtful(self, read: int, low: float, high: float) -> bool:
-        # Ollama keeps its context size or half of it, give or take a few tokens.
-        at_context_size = read > 500 and any(n.bit_count() == 1 for n in range(read - 4, read + 5))
-        if read == self._trims_to or (at_context_size and read < 0.85 * high):
+        if read == self._trims_to:
+            return True
+        # Ollama keeps exactly its context size, by default a power of two, or half of that plus 2.
+        if read > 1000 and read.bit_count() == 1 and read < 1.05 * high:
+            return True
+        is_round = any(n.bit_count() == 1 for n in range(read - 4, read + 5)) or read % 1000 == 0
+        if is_round and read > 500 and read < 0.85 * high:
             return True
         return read < 0.7 * low * self._honest_ratio
 
@@ -64,4 +69,6 @@ def _likely_tokens(text: str) -> tuple[float, float]:
     pieces = len(_PIECE.findall(text))
     # A Chinese character has two further bytes, and a Cyrillic or Arabic letter has one.
     further_bytes = len(text.encode(errors="replace")) - len(text)
-    return max(1, pieces + further_bytes / 4), pieces + further_bytes * 1.5
+    # Some tokenizers give each digit a token.
+    digits = sum(map(text.count, "0123456789"))
+    return max(1, pieces + further_bytes / 4), pieces + further_bytes * 1.5 + digits / 2

@@ -177,6 +177,12 @@ def test_a_prompt_that_is_cut_to_half_the_context_is_an_error(project, endpoint,
     assert "context size" in gated.cases["c0"]["summary"]
 
 
+def test_a_prompt_just_past_the_context_is_an_error(project, endpoint):
+    endpoint.script = lambda request: Reply(GOOD, prompt_tokens=min(counted(request, 6), 2048))
+    suite(project, [PROSE * 160, PROSE * 60])
+    assert project.gate().decisions == {"c0": "error", "c1": "pass"}
+
+
 def test_an_honest_server_is_never_accused_and_seldom_asked_twice(project, endpoint):
     endpoint.script = lambda request: Reply(GOOD, prompt_tokens=counted(request, 12))
     suite(project, [(PROSE * 200)[:size] for size in range(11_400, 11_800, 12)])
