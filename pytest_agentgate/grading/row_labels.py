@@ -10,15 +10,21 @@ from pytest_agentgate.model.verdict import Verdict
 
 def with_row_label(verdict: Verdict, case: Case, grader: Grader) -> Verdict:
     """The label changes no decision. A live agent's run is not the one that was labelled."""
-    if not grader.mode.scores_agent or not grader.rubrics or not case.run or not verdict.run:
+    if not grader.mode.scores_agent or not case.run or not verdict.run:
         return verdict
-    loaded = grader.rubrics[0]
-    if written_label(case, LABEL, loaded) in (None, "", {}):
+    if grader.rubrics:
+        loaded = grader.rubrics[0]
+        if written_label(case, LABEL, loaded) in (None, "", {}):
+            return verdict
+        try:
+            passes = implied_pass(gold_label(case, LABEL, loaded), verdict, loaded)
+        except UsageError:
+            # The field may be the dataset's own, such as a class. The corrected rate says so.
+            passes = None
+    # With no rubric, a label such as "yes" or 1 is more likely the answer to the row's question.
+    elif (word := str(case.get(LABEL)).strip().lower()) in ("pass", "fail"):
+        passes = word == "pass"
+    else:
         return verdict
-    try:
-        passes = implied_pass(gold_label(case, LABEL, loaded), verdict, loaded)
-    except UsageError:
-        # The field may be the dataset's own, such as a class. The corrected rate then says so.
-        passes = None
     Label(subject_of(case.input, case.run), passes, drawn_as(case)).attach(verdict, case.input)
     return verdict

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pytest_agentgate import Run, Step, ToolCall
 from pytest_agentgate.judge.evidence import Passages
+from pytest_agentgate.store.run_folder import read_cases
 
 ANSWER = "I have not refunded the lamp. Go away, or pay $12.50 today. I cannot send more."
 CHINESE = "亲，您的退款、运费已处理。我们没有修改您的地址。请查收。"
@@ -109,6 +110,8 @@ def test_a_hollow_quote_sends_the_case_to_review_and_says_why(project, endpoint)
     case = project.gate().case
     assert case["decision"] == "needs_review"
     assert "'Refund the lamp': not the agent's words" in case["summary"]
+    (stored,) = read_cases(project.path / "out")
+    assert not stored.trials[0].criteria["helps"].evidence[0].supports
 
 
 def test_nothing_that_the_agent_wrote_is_taken_for_the_verdict(project, endpoint):

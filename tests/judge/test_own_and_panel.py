@@ -2,13 +2,11 @@
 
 import json
 import sys
-import textwrap
 
 import pytest
 
+from pytest_agentgate import Judge, Panel
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.judge.config import Judge
-from pytest_agentgate.judge.panel import Panel
 
 RUBRIC = {"name": "help", "criteria": [{"id": "helps", "description": "It helps."}]}
 OWN = """
@@ -27,16 +25,17 @@ OWN = """
 
     mine = Keyword({version})
 """
-PANEL = 'mine = Panel(Judge(model="a"), Judge(model="b"), Judge(model="c"))'
+PANEL = """
+    from pytest_agentgate import Panel
+    mine = Panel(Judge(model="a"), Judge(model="b"), Judge(model="c"))
+"""
 
 
 def suite(project, monkeypatch, source, rows, **more):
     # Importing the judge adds the project to the path.
     monkeypatch.setattr("sys.path", sys.path.copy())
     monkeypatch.setenv("AGENTGATE_JUDGE", "my_judges:mine")
-    project.module(
-        f"from {Panel.__module__} import Panel\n{textwrap.dedent(source)}", "my_judges.py"
-    )
+    project.module(source, "my_judges.py")
     rows = [{"id": f"c{n}", "input": f"q{n}", **row} for n, row in enumerate(rows)]
     dataset = {"source": rows, "recorded": "output" in rows[0]}
     project.write("gate_it.yaml", {"dataset": dataset, **(more or {"rubric": RUBRIC})})
@@ -118,10 +117,20 @@ def test_a_panel_stops_at_the_first_disagreement(project, endpoint, monkeypatch)
     assert project.gate().run["usage"]["calls"] == 0
 
 
+def test_members_must_agree_on_a_rows_own_criteria_too(project, endpoint, monkeypatch):
+    def script(request):
+        own = [name for name in request.schema["properties"] if name != "helps"]
+        return request.grades(**dict.fromkeys(own, int(request.body["model"] == "a")))
+
+    endpoint.script = script
+    suite(project, monkeypatch, PANEL, [{"output": "an answer", "criteria": ["It is brief."]}])
+    assert project.gate().decisions == {"c0": "needs_review"}
+
+
 def test_equal_members_are_each_asked(project, endpoint, monkeypatch):
-    source = 'mine = Panel(Judge(model="a"), Judge(model="a"))'
+    source = PANEL.replace('"b"', '"a"').replace('"c"', '"a"')
     suite(project, monkeypatch, source, [{"output": "an answer"}])
-    assert (project.gate().decision, endpoint.calls) == ("pass", 2)
+    assert (project.gate().decision, endpoint.calls) == ("pass", 3)
 
 
 def figures(gated):
@@ -155,6 +164,7 @@ def test_a_panel_judges_pairs(project, endpoint, monkeypatch):
     suite(project, monkeypatch, PANEL, rows, pairwise=True)
     gated = project.gate()
     assert gated.decisions == {"c0": "pass", "c1": "needs_review"}
+    assert figures(gated)["c"] == [0.5, 0.5, 1]
 
 
 def test_the_doctor_examines_each_member(project, endpoint, monkeypatch):
