@@ -41,9 +41,14 @@ def suite(project, monkeypatch, source, rows, **more):
     project.write("gate_it.yaml", {"dataset": dataset, **(more or {"rubric": RUBRIC})})
 
 
-def own(project, monkeypatch, version=None, word="good", kind="def", output="a good one"):
+def own(project, monkeypatch, version=None, word="good", kind="def", input="q"):
     source = OWN.format(version=version, word=word, kind=kind)
-    suite(project, monkeypatch, source, [{"output": output}, {"output": "a poor one"}])
+    suite(
+        project,
+        monkeypatch,
+        source,
+        [{"input": input, "output": "a good one"}, {"output": "a poor one"}],
+    )
 
 
 def asked(project):
@@ -53,7 +58,7 @@ def asked(project):
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_any_object_with_a_model_and_ask_is_a_judge(project, monkeypatch, kind):
     monkeypatch.setenv("SHOP_API_KEY", "a-real-secret-value")
-    own(project, monkeypatch, kind=kind, output="a good one a-real-secret-value")
+    own(project, monkeypatch, kind=kind, input="my key is a-real-secret-value")
     gated = project.gate()
     assert gated.decisions == {"c0": "pass", "c1": "fail"}
     assert (gated.run["usage"]["calls"], gated.run["judge_version"][:8]) == (2, "keyword@")
