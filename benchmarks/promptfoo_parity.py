@@ -29,7 +29,7 @@ ANSWERS = [
     *['Sure: {"city": "Paris"} and {"n": 2}', '```json\n{"a": {"city": "Paris"}}\n```'],
     *["{city: Paris}", '{"city": "Paris"', "a {b} c", "ORD-123456", "one two three four"],
 ]
-# The gate calls these no answer at all, where promptfoo lets them pass a `not-` assertion.
+# The gate calls these no answer at all, where promptfoo may let them pass.
 NO_ANSWERS = ("null", "{}")
 SCHEMA = {"type": "object", "required": ["city"], "properties": {"city": {"type": "string"}}}
 
