@@ -10,6 +10,8 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
+import jiter
+
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.text import clip
@@ -81,7 +83,12 @@ def json_lines(path: Path, encoding: str | None) -> Iterator[tuple[Any, int]]:
         for number, line in enumerate(lines_of(file, path), 1):
             # Files that were joined keep their byte-order marks.
             if text := line.lstrip("\ufeff").rstrip():
-                yield parse_json(text, path, number), number
+                try:
+                    value = jiter.from_json(text.encode(), catch_duplicate_keys=True)
+                except ValueError:
+                    # jiter is twice as fast, and `parse_json` mends the line or says what is wrong.
+                    value = parse_json(text, path, number)
+                yield value, number
 
 
 def item_lines(text: str, count: int) -> list[int]:

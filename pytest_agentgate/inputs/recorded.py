@@ -73,7 +73,7 @@ def _with_calls(run: Run, key: str, listed: Any) -> Run:
         # An empty list says that no tool was called; null says nothing.
         return replace(run, sees_tools=True) if listed == [] and name == "tool_calls" else run
     entries = listed if isinstance(listed, list | tuple) else [listed]
-    found = to_run({name: entries, "output": ""})
+    found = to_run({name: entries, "output": run.text})
     unread = found.unread
     # Under the other names, texts are somebody's reasoning, and a number is a count of steps.
     may_be_calls = name == "tool_calls" or any(isinstance(entry, Mapping) for entry in entries)
@@ -114,7 +114,8 @@ def _before_answer(run: Run, steps: list[Step]) -> Run:
 def _noting_other_calls(run: Run, fields: FieldMap, mapped: Mapped) -> Run:
     """Calls under a name of the user's own may be the agent's, or those that were expected."""
     for key, folded, _ in mapped.shape.own:
-        value = structured(mapped.row[key])
+        value = mapped.row[key]
+        value = structured(value) if type(value) is str else value
         if (
             type(value) is list
             and any(map(is_call, value))

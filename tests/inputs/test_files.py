@@ -300,7 +300,7 @@ def test_a_number_that_stayed_text_is_named(save, cell):
 def test_json_that_the_parser_could_follow_still_has_the_depth_limit(save):
     assert len(data(save("a.jsonl", '{"a": ' + "[" * 199 + "]" * 199 + ', "b": []}'))) == 1
     with pytest.raises(UsageError, match=":1: values are nested more than 200"):
-        data(save("a.jsonl", '{"a": ' + "[" * 200 + "]" * 200 + "}"))
+        data(save("a.jsonl", '{"a": ' + "[" * 200 + "1" + "]" * 200 + "}"))
 
 
 def test_the_layout_counts_lines_above_the_header(save):
