@@ -4,13 +4,14 @@ import ipaddress
 import logging
 import os
 import re
-import sys
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -97,20 +98,19 @@ def is_own_client(client: object) -> bool:
 
 @cache
 def _library() -> Any:
-    """The HTTP library that the installed openai brings: httpx, or httpx2 from openai 3 on."""
-    import openai
+    """The HTTP library that openai brings: httpx2 from openai 3 on, and httpx before.
 
-    name = type(openai.DEFAULT_CONNECTION_LIMITS).__module__.partition(".")[0]
+    openai itself is not imported, since that would take longer than many a judge's reply.
+    """
+    name = "httpx2" if find_spec("httpx2") else "httpx"
     # The library logs each URL whole, and those of the gate's requests may hold a key.
     logging.getLogger(name).addFilter(lambda record: not _sending.get())
-    return sys.modules[name]
+    return import_module(name)
 
 
 @cache
 def _own_client_class() -> Any:
-    import openai
-
-    class GateClient(openai.DefaultAsyncHttpxClient):
+    class GateClient(_library().AsyncClient):  # type: ignore[misc]
         owned_by_agentgate = True
 
     return GateClient

@@ -43,7 +43,7 @@ class Task:
     @property
     def traces(self) -> DatasetSpec:
         """Their field names are those of the suite's recorded dataset, unless others are given."""
-        fields = self.online.fields
+        fields: Any = self.online.fields
         if not fields and self.file.online.fields is None:
             fields = next((d.fields for d in self.file.dataset if d.recorded), None)
         return DatasetSpec(source=self.online.traces, recorded=True, fields=fields)
