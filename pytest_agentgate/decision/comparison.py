@@ -45,6 +45,8 @@ class Comparison:
             (self.other_standard if changed else self.suites).append(paired)
         self.losses = [loss for loss in found if not self._meant(loss)]
         self.accepted_losses = [loss for loss in found if self._meant(loss)]
+        known = {suite.plan.name for suite in suites} | {x.suite for x in self.accepted_losses}
+        self.not_collected = sorted(baseline.suites.keys() - known)
         self.pairs = [pair for suite in self.suites for pair in suite.pairs]
         self.unreached = [pair for suite in self.suites for pair in suite.unreached]
         self.cases = CaseTest(self.pairs)

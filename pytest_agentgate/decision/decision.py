@@ -182,6 +182,11 @@ def partial_reasons(record: RunRecord, except_for: Collection[str] = ()) -> list
         for file in record.circumstances.skipped_files
         if file not in except_for
     ]
+    reasons += [
+        f"{name} is in the baseline and was not collected"
+        for name in (record.regression.not_collected if record.regression else ())
+        if name.partition("::")[0] not in except_for
+    ]
     if "regrade" in record.origins:
         reasons.append("it is a regrade of recorded runs, and the agent was not run")
     if record.shard:

@@ -1,13 +1,16 @@
 """Pairs each case of a run with its trials in the baseline."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_agentgate.decision.permutation import Values
+from pytest_agentgate.decision.permutation import PairedTrials, Values, lower_tail
 from pytest_agentgate.model.regression import CaseChange
 from pytest_agentgate.results.outcome import Outcome, SuiteResults, Trial
 from pytest_agentgate.store.baseline import BaselineCase, BaselineSuite
+
+_CLEAR_RISE = 0.001
 
 
 class Measure(NamedTuple):
@@ -102,6 +105,16 @@ def pair_suite(results: SuiteResults, held: BaselineSuite | None) -> SuitePairs:
                 _compare_replies(pair)
             (found.unreached if pair.reached == [] else found.pairs).append(pair)
     return found
+
+
+def clearly_rose(pairs: Sequence[Paired], *, above_accepted: bool = False) -> bool:
+    """The bar is high, since a lucky run that became the level would stop the next ones."""
+    turned_round: Counter[PairedTrials] = Counter()
+    for pair in pairs:
+        level = pair.before.accepted if above_accepted else None
+        before = PASSED.of_baseline(level or pair.before)
+        turned_round[1.0, PASSED.of_trials(pair.outcome.trials), before] += 1
+    return lower_tail(turned_round).p_value <= _CLEAR_RISE
 
 
 def _compare_replies(pair: Paired) -> None:

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import date
 
 from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.common.storage import now
 from pytest_agentgate.common.text import counted, listed, percent
 from pytest_agentgate.decision.case_test import only_errs
 from pytest_agentgate.decision.comparison import Comparison
 from pytest_agentgate.decision.paired_test import PairedSample
-from pytest_agentgate.decision.pairs import PASSED, SCORE, Paired
+from pytest_agentgate.decision.pairs import PASSED, SCORE, Paired, clearly_rose
 from pytest_agentgate.inputs.identity import id_without_words
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import Check, RunEvents
@@ -81,6 +83,11 @@ def _report(comparison: Comparison, confirmed: Sequence[Paired]) -> Regression:
         report.edited += [CaseChange(name, case.id) for case in suite.edited]
         if name in held and suite.results.whole and (before := held[name].effort):
             report.efforts.append(EffortChange(name, before, effort(suite.results.cases)))
+        if clearly_rose(suite.pairs):
+            report.outgrown.append(name)
+    if days := [suite.saved for suite in held.values() if suite.saved]:
+        report.baseline_age_days = max(0, (date.fromisoformat(now()[:10]) - min(days)).days)
+    report.not_collected = comparison.not_collected
     report.losses = comparison.losses
     for loss in (*comparison.losses, *comparison.accepted_losses):
         if loss.kind == "deleted_case":
@@ -170,12 +177,17 @@ def _doubts(comparison: Comparison, report: Regression, events: RunEvents) -> It
 
 
 def _coverage_checks(comparison: Comparison) -> Iterator[Check]:
-    texts = defaultdict(list)
+    groups = defaultdict(list)
     for loss in comparison.losses:
-        texts["standard" if loss.kind == "standard" else "coverage", loss.suite].append(loss.text)
-    for (name, suite), own in texts.items():
+        groups["standard" if loss.kind == "standard" else "coverage", loss.suite].append(loss)
+    for (name, suite), own in groups.items():
+        texts = [loss.text for loss in own if loss.kind != "deleted_case"]
+        if gone := [loss.subject for loss in own if loss.kind == "deleted_case"]:
+            texts.append(
+                f"{counted(len(gone), 'case')} deleted, renamed or skipped: {listed(gone)}"
+            )
         uncompared = ", so nothing was compared" if name == "standard" else ""
-        yield Check(name, "needs_review", f"{listed(own, 3)}{uncompared}; {ACCEPT}", suite)
+        yield Check(name, "needs_review", f"{listed(texts, 3)}{uncompared}; {ACCEPT}", suite)
 
 
 def _levels(

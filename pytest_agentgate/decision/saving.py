@@ -1,23 +1,19 @@
 """Which results may become the baseline, and what they replace in it."""
 
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.locking import Lock
-from pytest_agentgate.decision.pairs import PASSED, pair_suite
-from pytest_agentgate.decision.permutation import lower_tail
+from pytest_agentgate.decision.pairs import clearly_rose, pair_suite
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import RunRecord
 from pytest_agentgate.results.outcome import SuiteResults
 from pytest_agentgate.store.accepted import Acceptance, amended
-from pytest_agentgate.store.baseline import Baseline, BaselineSuite, load_baseline
+from pytest_agentgate.store.baseline import Baseline, load_baseline
 
-# A rise this unlikely becomes the accepted level. A lucky run must not, or it would stop the next.
-_CLEAR_RISE = 0.001
 _SECONDS_TO_WAIT = 60
 
 
@@ -29,6 +25,11 @@ def why_not_saved(record: RunRecord, suites: Sequence[SuiteResults]) -> str | No
     for check in record.checks:
         if check.decision != "pass" and not check.name.startswith("release."):
             return f"the check {check.name} did not pass"
+    # Neither has been through the checks that would show a regression.
+    if record.shard:
+        return "this is a shard; save the merged run"
+    if record.regression and any(finding.kind == "not_run" for finding in record.findings):
+        return "some cases have no result"
     if not any(case.passes for case in cases):
         return "nothing passed"
     return None
@@ -57,7 +58,8 @@ def save_baseline(
                     continue
                 if name in meant.suites and name not in saved:
                     stored.suites[name] = meant.suites[name]
-                improved = [name] if _rose(suite, stored.suites.get(name)) else []
+                pairs = pair_suite(suite, stored.suites.get(name)).pairs
+                improved = [name] if clearly_rose(pairs, above_accepted=True) else []
                 stored.take(plan, [suite], pool=pool or name in saved, improved=improved)
                 saved.append(name)
         if not saved:
@@ -85,13 +87,3 @@ def _may_be_saved(
         return False
     asked = suite.plan.name in baseline.amended or any(e.run == plan.run_id for e in accepted)
     return asked or any(case.passes for case in cases)
-
-
-def _rose(suite: SuiteResults, held: BaselineSuite | None) -> bool:
-    """Whether the suite is clearly above its accepted level."""
-    turned_round = Counter(
-        (1.0, PASSED.of_trials(pair.outcome.trials), PASSED.of_baseline(level))
-        for pair in pair_suite(suite, held).pairs
-        for level in [pair.before.accepted or pair.before]
-    )
-    return bool(turned_round) and lower_tail(turned_round).p_value <= _CLEAR_RISE

@@ -131,7 +131,9 @@ class RunLog:
                 self.add(case)
             self._log.move(self.folder / CASES)
             clear_decision(self.folder)
-            for case in list(read_fresh(self.folder)):
+            fresh = list(read_fresh(self.folder))
+            (self.folder / FRESH).unlink(missing_ok=True)
+            for case in fresh:
                 if (case.suite, case.id) in self.kept:
                     self.add_fresh(case)
         except OSError as error:

@@ -96,6 +96,12 @@ class Regression:
     IDENTIFIERS: ClassVar = ("confirmed", "flaky", "levels")
 
     baseline_runs: list[str]
+    # Of its oldest suite, where that is known.
+    baseline_age_days: int | None = None
+    # The suites that now do clearly better, so that a fall back to the baseline would pass.
+    outgrown: list[str] = field(default_factory=list)
+    # The baseline's suites that this run never saw, unless that was accepted.
+    not_collected: list[str] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
     # The least fall in pass rate that the first pass alone would catch four times in five.
     detectable_drop: float | None = None

@@ -231,7 +231,11 @@ def _effort_lines(regression: Regression) -> Iterator[str]:
 
 def regression_lines(regression: Regression) -> Iterator[str]:
     if regression.baseline_runs:
-        yield f"against a baseline of {counted(len(regression.baseline_runs), 'run')}"
+        days = regression.baseline_age_days
+        age = "" if days is None else f", {counted(days, 'day')} old"
+        yield f"against a baseline of {counted(len(regression.baseline_runs), 'run')}{age}"
+    if regression.outgrown:
+        yield f"the baseline is stale: {listed(regression.outgrown)} now does better; save it again"
     if regression.unreached:
         reached = regression.differences[0].pairs if regression.differences else 0
         yield f"the change reached {reached:,} of {counted(reached + regression.unreached, 'case')}"

@@ -13,7 +13,6 @@ from pytest_agentgate.model.grades import Agreement, Comparison
 from pytest_agentgate.model.judge_records import JudgeInfo
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.record import CaseRecord, Excuse
-from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.verdict import Origin, Verdict
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED, CaseDecision, Decision, Kind, Split
@@ -140,7 +139,7 @@ class Outcome:
         )
         runs = [trial.run for trial in case.trials if trial.run]
         if any(run.latency is not None or run.tokens or run.cost for run in runs):
-            outcome.spent = tuple([_spent(run) for run in runs])
+            outcome.spent = tuple([Spent(run.latency, run.tokens, run.cost) for run in runs])
         if any(run.model_calls for run in runs):
             outcome.replies = tuple([t.run.replies if t.run else None for t in case.trials])
             outcome.reused = any(call.reused for run in runs for call in run.model_calls)
@@ -204,14 +203,6 @@ def _shared(value: T) -> T:
 @lru_cache(maxsize=1024)
 def _first_equal(value: Hashable) -> Hashable:
     return value
-
-
-def _spent(run: Run) -> Spent:
-    """A reused reply comes at once, so it counts with the time that it took when it was live."""
-    waits = [call.latency for call in run.model_calls if call.reused]
-    if run.latency is None or None in waits:
-        return Spent(None, run.tokens, run.cost)
-    return Spent(run.latency + sum(filter(None, waits)), run.tokens, run.cost)
 
 
 def _trial(verdict: Verdict) -> Trial:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,7 @@ class BaselineSuite:
     cases: dict[str, BaselineCase]
     soft_rules: list[str] = field(default_factory=list)
     effort: Effort | None = None
+    saved: date | None = None
 
     def find(self, case_id: str) -> BaselineCase | None:
         """Format 1 kept the words of an input in a made id. Later files keep a digest."""
@@ -136,6 +138,7 @@ class Baseline:
                 {id_without_words(case.id): BaselineCase.of(case) for case in graded},
                 sorted({r.name for r in rules} - {r.name for r in rules if not r.soft}),
                 effort(results.cases),
+                date.fromisoformat(plan.started[:10]) if plan.started else None,
             )
             if earlier := self.suites.get(name):
                 if pool:
@@ -151,7 +154,7 @@ class Baseline:
     def save(self, path: Path) -> None:
         blocks = []
         for name, suite in sorted(self.suites.items()):
-            keys = ("runs", "agent", "standard", "thresholds", "rules", "soft_rules", "effort")
+            keys = [one.name for one in fields(suite) if one.name != "cases"]
             head = "".join(f'      "{key}": {safe_json(getattr(suite, key))},\n' for key in keys)
             lines = sorted((id_without_words(key), case) for key, case in suite.cases.items())
             cases = ",\n".join(

@@ -112,7 +112,7 @@ def test_small_drops_add_up_against_the_accepted_level(project):
 
 
 def test_a_clear_rise_becomes_the_accepted_level(project):
-    compared(project, "p" + "f" * 19, "p" * 20, SAVE)
+    assert "the baseline is stale" in compared(project, "p" + "f" * 19, "p" * 20, SAVE).text
     assert '"accepted"' not in (project.path / "base.json").read_text()
 
 
@@ -163,7 +163,8 @@ def test_a_suite_that_is_gone_needs_review_and_one_left_out_does_not(project):
     suite(project, "pp")
     other = project.write("test_other.py", (project.path / "test_gate.py").read_text())
     project.gate(SAVE)
-    assert project.gate(COMPARE, "test_gate.py").decision == "pass"
+    selected = project.gate(COMPARE, "test_gate.py")
+    assert (selected.decision, selected.run["partial"]) == ("pass", True)
     other.write_text("")
     assert project.gate(COMPARE).decision == "needs_review"
     other.unlink()

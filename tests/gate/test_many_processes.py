@@ -54,6 +54,7 @@ def calls(project, endpoint, monkeypatch):
 
 def essence(gated):
     run, cases = gated.run, gated.cases
+    del run["metrics"]["latency_p50"], run["metrics"]["latency_p95"]
     for case in cases.values():
         del case["usage"], case["judge"]
         for trial in case["trials"]:
