@@ -93,13 +93,13 @@ def test_the_judged_suites_run_once_there_is_a_judge(example, endpoint):
             return request.grades()
         if request.body["messages"][-1]["role"] == "tool":
             return "I have looked into it."
-        call = {"name": "find_order", "arguments": '{"order_id": "A100"}'}
+        call = {"name": "read_policy", "arguments": '{"category": "refunds"}'}
         return Reply(message={"tool_calls": [{"id": "1", "type": "function", "function": call}]})
 
     endpoint.script = model
     gated = example.gate()
     assert (gated.decision, gated.run["partial"]) == ("pass", False)
-    assert any("find_order(" in request.material for request in endpoint.requests)
+    assert any("read_policy(" in request.material for request in endpoint.requests)
 
 
 @pytest.mark.parametrize(
