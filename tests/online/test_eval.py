@@ -7,7 +7,7 @@ from fake_judge import Request, error
 from pytest_agentgate.traffic import evaluation
 
 JUDGED = "rubric: {criteria: [{id: polite, description: The agent is polite.}]}\n"
-ROWS = [{"id": f"r{n}", "input": f"q{n}", "output": f"a{n}"} for n in range(200)]
+ROWS = [{"id": f"r{n}", "input": f"q{n}", "output": f"a{n}", "tool_calls": []} for n in range(200)]
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_it_agrees_with_pytest_on_real_trials(project, evaluate, shared_data):
 def test_a_trace_that_a_rotation_split_is_one_case(project, evaluate, results, traces):
     for number, span in enumerate(traces.spans(0, "delete_account")):
         project.write(f"logs/t{number}.jsonl", [traces.export([span])])
-    project.write("logs/rows.csv", "id,input,output\nrow,q,a\n")
+    project.write("logs/rows.csv", "id,input,output,tool_calls\nrow,q,a,[]\n")
     evaluate("logs")
     found = {case["id"]: (case["decision"], case["input"]) for case in results("out")}
     assert found == {traces.id(0): ("fail", "where is order 0?"), "row": ("pass", "q")}
@@ -92,7 +92,10 @@ def test_windows_and_filters(project, ids, traces, words, numbers):
 
 def test_times_as_logs_spell_them(project, ids):
     old = ["2020-03-04", "2020/3/4 10:00", "4 Mar 2020", "2020年3月4日", 1583280000000]
-    rows = [{"id": f"r{n}", "output": "a", "at": at} for n, at in enumerate([time.time(), *old])]
+    rows = [
+        {"id": f"r{n}", "output": "a", "tool_calls": [], "at": at}
+        for n, at in enumerate([time.time(), *old])
+    ]
     project.write("t.jsonl", rows)
     assert ids("t.jsonl", "--since=1h", "--field=timestamp=at") == ["r0"]
     window = ["--since=2020-03-04", "--until=2020-03-05", "--field=timestamp=at"]
