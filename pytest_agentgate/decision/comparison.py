@@ -1,6 +1,7 @@
 """The tests of a run against its baseline, and the fresh trials that they still need."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.decision.case_test import CaseTest
@@ -64,7 +65,7 @@ class Comparison:
         pairs = [*self.pairs, *self.unreached]
         if not any(pair.before.accepted for pair in pairs):
             return []
-        return [Paired(p.suite, p.outcome, p.before.accepted or p.before) for p in pairs]
+        return [replace(p, before=p.before.accepted or p.before, reached=None) for p in pairs]
 
     def worse(self) -> list[Paired]:
         """The cases that did not pass, and that did better in the baseline."""

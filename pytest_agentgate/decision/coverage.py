@@ -9,7 +9,13 @@ from pytest_agentgate.model.record import RunEvents
 from pytest_agentgate.model.regression import Loss, LossKind
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 from pytest_agentgate.results.outcome import SuiteResults
-from pytest_agentgate.store.baseline import Baseline, BaselineSuite, standard_of, thresholds_of
+from pytest_agentgate.store.baseline import (
+    Baseline,
+    BaselineSuite,
+    own_rules,
+    standard_of,
+    thresholds_of,
+)
 
 # Where these are not stated, they are at their strictest.
 _STRICT_UNLESS_STATED = ("max_error_rate", "min_passes")
@@ -70,6 +76,10 @@ def losses(held: BaselineSuite, paired: SuitePairs, events: RunEvents) -> Iterat
     for case_id in missing_cases(held, suite, events):
         yield loss("deleted_case", case_id, f"case {case_id} was deleted, renamed or skipped")
     for outcome in paired.edited:
+        earlier = held.find(outcome.id)
+        if earlier and set(earlier.own_rules).difference(own_rules(outcome, suite.plan)):
+            text = f"a rule of case {outcome.id} was dropped or changed"
+            yield loss("rule", f"{id_without_words(outcome.id)} as {outcome.content}", text)
         if outcome.excuse:
             text = f"case {outcome.id} was edited, and its failure is excused"
             yield loss("excused_case", id_without_words(outcome.id), text)

@@ -45,6 +45,7 @@ class Paired:
     reached: list[int] | None = None
     # Whether a trial that passed now fails on the very same model replies.
     fails_on_same_replies: bool = False
+    measures_judge: bool = False
     rate_before: float = field(init=False)
     rate_now: float = field(init=False)
 
@@ -101,6 +102,7 @@ def pair_suite(results: SuiteResults, held: BaselineSuite | None) -> SuitePairs:
             found.edited.append(outcome)
         else:
             pair = Paired(results.plan.name, outcome, before)
+            pair.measures_judge = results.plan.grading.measures_judge
             if outcome.reused and any(before.replies):
                 _compare_replies(pair)
             (found.unreached if pair.reached == [] else found.pairs).append(pair)

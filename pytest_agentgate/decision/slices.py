@@ -129,7 +129,9 @@ def _of_run_and_suites(pairs: Sequence[Paired]) -> list[Slice]:
     suites = defaultdict(list)
     for pair in pairs:
         suites[f"suite {pair.suite}"].append(pair)
-    groups = {OVERALL: pairs, **(suites if len(suites) > 1 else {})}
+    # Suites that measure a judge stay out of the agent's figures, unless there is no other.
+    of_agent = [pair for pair in pairs if not pair.measures_judge] or pairs
+    groups = {OVERALL: of_agent, **(suites if len(suites) > 1 else {})}
     found = []
     for scope, members in groups.items():
         weightings = [False]

@@ -111,4 +111,6 @@ def amended(baseline: Baseline, accepted: Sequence[Acceptance]) -> Baseline:
 def _at_level(case: BaselineCase, level: Level | None) -> BaselineCase:
     if level is None:
         return case
-    return BaselineCase(case.content, level.passed, level.scores, xfail=case.xfail, risk=case.risk)
+    return replace(
+        case, passed=level.passed, scores=level.scores, layers={}, replies=[], accepted=None
+    )

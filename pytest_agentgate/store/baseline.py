@@ -12,7 +12,7 @@ from pytest_agentgate.common.secrets import safe_json
 from pytest_agentgate.common.storage import read_versioned, replacing
 from pytest_agentgate.inputs.identity import id_without_words
 from pytest_agentgate.model.metrics import Effort
-from pytest_agentgate.model.plan import RunPlan
+from pytest_agentgate.model.plan import RunPlan, SuitePlan
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 from pytest_agentgate.results.metrics import effort
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
@@ -30,6 +30,8 @@ class BaselineCase:
     layers: dict[str, list[float]] = field(default_factory=dict)
     # A digest of the model's replies, where they were stored for reuse.
     replies: list[str | None] = field(default_factory=list)
+    # A digest of the name of each rule that its row adds to the suite's.
+    own_rules: list[str] = field(default_factory=list)
     xfail: bool = False
     # Whether it was of a kind that is never tolerated.
     risk: bool = False
@@ -37,8 +39,9 @@ class BaselineCase:
     accepted: "BaselineCase | None" = None
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "BaselineCase":
+    def of(cls, outcome: Outcome, plan: SuitePlan) -> "BaselineCase":
         case = cls(outcome.content, [], [], xfail=outcome.xfail)
+        case.own_rules = own_rules(outcome, plan)
         case.risk = outcome.kind in NEVER_TOLERATED
         if any(outcome.replies):
             case.replies = list(outcome.replies)
@@ -135,7 +138,7 @@ class Baseline:
                 standard_of(results),
                 thresholds_of(results),
                 [rule.name for rule in rules],
-                {id_without_words(case.id): BaselineCase.of(case) for case in graded},
+                {id_without_words(case.id): BaselineCase.of(case, results.plan) for case in graded},
                 sorted({r.name for r in rules} - {r.name for r in rules if not r.soft}),
                 effort(results.cases),
                 date.fromisoformat(plan.started[:10]) if plan.started else None,
@@ -188,6 +191,11 @@ def _agent_of(plan: RunPlan, results: SuiteResults) -> str | None:
             if origin in ("replay", "regrade") and code != plan.code:
                 return f"a recording of code {code or 'that is not known'}"
     return plan.agent_version or plan.commit
+
+
+def own_rules(outcome: Outcome, plan: SuitePlan) -> list[str]:
+    names = (outcome.applied | outcome.idle).difference(rule.name for rule in plan.rules)
+    return sorted(digest(name, length=8) for name in names)
 
 
 def standard_of(results: SuiteResults) -> str:

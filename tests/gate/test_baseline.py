@@ -159,6 +159,13 @@ def test_a_lost_case_needs_review_until_it_is_accepted(project, after, rows):
     assert project.gate(COMPARE).decision == "needs_review"
 
 
+def test_a_rule_that_a_row_drops_is_lost_coverage(project):
+    suite(project, "ppp", rows={"q0": {"hard_gate": [{"not_contains": "secret"}]}})
+    project.gate(SAVE)
+    suite(project, "ppp")
+    assert "a rule of case q0 was dropped" in project.gate(COMPARE).checks["coverage"]["message"]
+
+
 def test_a_suite_that_is_gone_needs_review_and_one_left_out_does_not(project):
     suite(project, "pp")
     other = project.write("test_other.py", (project.path / "test_gate.py").read_text())
