@@ -137,6 +137,7 @@ def gate(
     max_p95_latency: float | None = None,
     max_mean_cost: float | None = None,
     min_corrected_pass_rate: float | None = None,
+    min_strength: float | None = None,
     min_accuracy: float | None = None,
     min_position_consistency: float | None = None,
     min_win_rate: float | None = None,

@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     )
     task = task_from(args)
     set_aside(args, task.settings, *OF_DATASETS)
-    deciding = ("stage", "shard", "change", "changed_since", "qualify", "resume")
+    deciding = ("stage", "shard", "change", "changed_since", "qualify", "resume", "strength")
     refuse(task.settings, *deciding, because="`watch` is a monitor, and decides no run")
     watcher = Watcher(task, options, say)
     for number in (signal.SIGINT, signal.SIGTERM):

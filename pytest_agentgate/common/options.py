@@ -25,6 +25,10 @@ GROUPS = {
     "results": {
         "out": ("DIR", "folder for the run record (default: a new one in .agentgate/runs)"),
         "strength": (SWITCH, "damage the passing runs, and show how much of that the gate catches"),
+        "strength_budget": (
+            "N",
+            "the most judge calls for each suite's damaged runs (default 200)",
+        ),
         "report": ("FORMAT", "also write a report in the run's folder: html, markdown or csv"),
         "agent_version": ("TEXT", "the version of the agent under test"),
         "prompt_version": ("TEXT", "the version of its prompt"),

@@ -131,11 +131,16 @@ class Settings(Spec):
         default_factory=QualificationBar
     )
     require_qualified: bool = False
+    labels: Path = Path("gate-labels.jsonl")
     golden: Path | None = None
     review: Path | None = None
     review_sample: Whole = 20
 
     strength: bool = False
+    # The most judge calls that one suite's damaged runs may take.
+    strength_budget: Whole = 200
+    # The tools that change nothing. Without it, their names decide.
+    read_only_tools: Words = Field(default_factory=list)
 
     stage: Literal["merge", "release"] = "merge"
     change: Annotated[list[ChangeKind], BeforeValidator(_words)] = Field(default_factory=list)

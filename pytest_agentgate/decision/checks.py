@@ -8,6 +8,7 @@ from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.record import Check, SuiteRecord
 from pytest_agentgate.model.vocabulary import Decision
 from pytest_agentgate.results.outcome import SuiteResults
+from pytest_agentgate.strength.tally import strength_check
 
 _NEEDED = {
     "max_p95_latency": "a latency for every run",
@@ -36,6 +37,9 @@ def suite_checks(
         bounds.append(_win_rate(suite, rates["win_rate"], thresholds["min_win_rate"]))
     if "min_corrected_pass_rate" in thresholds:
         bounds.append(corrected_check(results, thresholds["min_corrected_pass_rate"]))
+    # A few cases may be weak in a strong suite, so only a whole run says anything of it.
+    if "min_strength" in thresholds and suite.whole:
+        bounds.append(strength_check(suite.name, suite.strength, thresholds["min_strength"]))
     # Some of a suite's cases can't show that the suite meets a threshold.
     yield from (check for check in bounds if suite.whole or check.decision != "pass")
     by_score = "min_mean_score" in thresholds and "min_pass_rate" not in thresholds

@@ -27,6 +27,7 @@ from pytest_agentgate.results.metrics import breakdown, measure
 from pytest_agentgate.results.outcome import Outcome, SuiteResults
 from pytest_agentgate.store.accepted import Acceptance
 from pytest_agentgate.store.baseline import Baseline
+from pytest_agentgate.strength.tally import tally
 
 MoreChecks = Callable[[SuiteRecord], Iterable[Check]]
 
@@ -231,6 +232,7 @@ def _blank_record(
         ab_randomized=any(suite.plan.grading.compares_pairs for suite in ran),
         metrics=_metrics(ran),
         usage=usage,
+        strength=tally(ran),
         circumstances=events,
         notes=list(dict.fromkeys(events.notes)),
     )
@@ -285,4 +287,5 @@ def _suite_record(suite: SuiteResults, settings: Settings) -> SuiteRecord:
         judge=suite.judge,
         judge_report=judge_report(cases, mode) if cases and not mode.scores_agent else None,
         qualifications=qualification.statuses(suite, settings) if cases else [],
+        strength=tally([suite]),
     )

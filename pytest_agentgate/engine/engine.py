@@ -36,6 +36,7 @@ from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.store.recording import Recording, load_recording
+from pytest_agentgate.strength.tester import StrengthTester
 from pytest_agentgate.trial.current import Context, entered
 from pytest_agentgate.trial.own_thread import Loop
 from pytest_agentgate.trial.raised import Raised
@@ -75,6 +76,7 @@ class Engine:
         self.model_calls = ModelCalls(settings, self.meter)
         self.judges = Judges(settings, self.meter, judges, recording if settings.replay else None)
         self.cache = self.judges.cache
+        self.strength = StrengthTester(settings)
         self.concurrency = max(agents, judges)
         self.window = _WINDOW * self.concurrency
         self._loop = BackgroundLoop("agentgate-engine")
@@ -207,6 +209,7 @@ class Engine:
         key = _recording_key(trial) if self.recording else ""
         with entered(Context(trial)):
             verdict = await self._graded(job, trial, run)
+            job.uncaught[trial.number] = await self.strength.test(job.suite, trial, verdict)
         if job.suite.recorded or job.suite.mode.measures_judge:
             verdict.origin = "recorded"
         elif self.recording and run is None:

@@ -7,6 +7,7 @@ from pytest_agentgate.agents.base import Agent
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.question import ConnectedJudge
 from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.strength.tester import Uncaught
 from pytest_agentgate.suite.suite import Suite
 from pytest_agentgate.trial.own_thread import Place
 from pytest_agentgate.trial.trial import Trial
@@ -27,6 +28,8 @@ class Job:
     holds_logs: bool = False
     # Those that have been started.
     trials: list[Trial] = field(default_factory=list)
+    # By trial: the damaged runs that are left for the test's body to catch.
+    uncaught: dict[int, list[Uncaught]] = field(default_factory=dict)
     # Whether a result that holds its cost has been handed on.
     is_accounted: bool = False
 

@@ -13,6 +13,7 @@ from pytest_agentgate.model.judge_records import (
 from pytest_agentgate.model.metrics import Metrics
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.regression import Regression
+from pytest_agentgate.model.strength import Strength
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.variants import VariantTable
 from pytest_agentgate.model.verdict import Verdict
@@ -101,6 +102,7 @@ class SuiteRecord:
     judge: JudgeInfo | None = None
     judge_report: JudgeReport | None = None
     qualifications: list[QualificationStatus] = field(default_factory=list)
+    strength: Strength | None = None
 
 
 @dataclass(slots=True)
@@ -174,6 +176,7 @@ class RunRecord:
     checks: list[Check] = field(default_factory=list)
     suites: list[SuiteRecord] = field(default_factory=list)
     regression: Regression | None = None
+    strength: Strength | None = None
     # The ids of the failed cases that a failed check rests on, by suite.
     behind_checks: dict[str, list[str]] = field(default_factory=dict)
     # One table for each suite that is parametrized.

@@ -12,6 +12,7 @@ from pytest_agentgate.model.grades import (
 )
 from pytest_agentgate.model.rule_result import RuleResult
 from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.strength import RunStrength
 from pytest_agentgate.model.vocabulary import CaseDecision
 
 # "live": the agent's code ran. "recorded": the dataset holds the run. The others: a recording does.
@@ -58,6 +59,8 @@ class Verdict:
     origin: Origin | None = None
     # A digest of the state of the code that made the run, where that is known.
     code: str | None = None
+    # What came of damaging the run, where the suite's strength is measured.
+    strength: RunStrength | None = None
 
     @property
     def passed(self) -> bool:

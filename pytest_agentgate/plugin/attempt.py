@@ -20,6 +20,7 @@ from pytest_agentgate.grading.body import settle_body
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.verdict import Culprit, Fault, Verdict
 from pytest_agentgate.plugin import compat
+from pytest_agentgate.plugin.body_on_damage import run_body_on_damage
 from pytest_agentgate.plugin.collection import GATED
 from pytest_agentgate.plugin.deferred import DeferredRun, DeferredVerdict
 from pytest_agentgate.plugin.lookahead import LookAhead
@@ -242,6 +243,7 @@ class Attempt:
         is_blind = verdict.decision != "error" and settle_body(verdict, watch(), error)
         if error and not is_blind:
             self._blame_body(verdict, error)
+        run_body_on_damage(item, self.job, number, verdict)
 
     def _run_by_hand(self, call_test: Callable[[], None], number: int) -> None:
         body, before = self.gated.body, len(self.trials)

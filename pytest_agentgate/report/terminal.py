@@ -12,6 +12,7 @@ from pytest_agentgate.model.record import RunRecord, SuiteRecord
 from pytest_agentgate.model.regression import CaseChange, Regression
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.variants import VariantTable
+from pytest_agentgate.report.strength import strength_lines
 from pytest_agentgate.report.tables import table
 
 _SHOWN_CHANGES = 10
@@ -55,6 +56,7 @@ def summary(record: RunRecord) -> str:
     blocks = [table(headers, [_suite_row(suite) for suite in record.suites])]
     blocks += ["\n".join(_suite_details(suite)) for suite in ran]
     blocks += ["\n".join(variant_lines(variants)) for variants in record.variants]
+    blocks.append("\n".join(strength_lines(record)))
     if record.regression:
         blocks.append("\n".join(regression_lines(record.regression)))
     blocks.append("\n".join(_diagnosis(record.diagnosis)))

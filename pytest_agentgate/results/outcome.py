@@ -13,6 +13,7 @@ from pytest_agentgate.model.grades import Agreement, Comparison
 from pytest_agentgate.model.judge_records import JudgeInfo
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.record import CaseRecord, Excuse
+from pytest_agentgate.model.strength import RunStrength
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.verdict import Origin, Verdict
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED, CaseDecision, Decision, Kind, Split
@@ -44,6 +45,13 @@ class Spent(NamedTuple):
     latency: float | None
     tokens: int | None
     cost: float | None
+
+
+class CaseStrength(NamedTuple):
+    # Of the trials that passed, the test's body included.
+    passing: list[RunStrength]
+    offered_tools: frozenset[str]
+    called_tools: frozenset[str]
 
 
 @dataclass(slots=True)
@@ -86,6 +94,7 @@ class Outcome:
     fresh: tuple[Trial | None, ...] = ()
     # What one of those did that nothing tolerates.
     fresh_failure: tuple[Decision, str] | None = None
+    strength: CaseStrength | None = None
 
     @property
     def fresh_results(self) -> tuple[int, int]:
@@ -143,6 +152,12 @@ class Outcome:
         if any(run.model_calls for run in runs):
             outcome.replies = tuple([t.run.replies if t.run else None for t in case.trials])
             outcome.reused = any(call.reused for run in runs for call in run.model_calls)
+        if any(trial.strength for trial in case.trials):
+            outcome.strength = CaseStrength(
+                [trial.strength for trial in case.trials if trial.passed and trial.strength],
+                _shared(frozenset([name for run in runs for name in run.offered_tools])),
+                _shared(frozenset([call.name for run in runs for call in run.tool_calls])),
+            )
         if case.decision != "pass":
             outcome.blame, outcome.nodeid = blame(case), case.nodeid
             outcome.first_difference = next(filter(None, (r.first_difference for r in runs)), None)

@@ -15,6 +15,7 @@ from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 ONLY_FOR: dict[str, tuple[Mode, ...]] = {
     "min_mean_score": (SCORING,),
     "min_corrected_pass_rate": (SCORING,),
+    "min_strength": (SCORING,),
     "min_accuracy": (PAIRWISE, CALIBRATION),
     "min_position_consistency": (PAIRWISE, VERSUS),
     "min_win_rate": (VERSUS,),
@@ -42,6 +43,7 @@ class Thresholds(Spec):
     # Of the agent alone: seconds, and money for one trial.
     max_p95_latency: Positive | None = None
     max_mean_cost: Amount | None = None
+    min_strength: Share | None = None
     min_accuracy: Share | None = None
     min_position_consistency: Share | None = None
     min_win_rate: Share | None = None

@@ -163,6 +163,7 @@ class Evaluation:
         for case_id in spool.repeated():
             spool.replace(gathered(spool.rows(case_id)))
         ids = self._limited(spool.ids())
+        session.engine.strength.expect(suite, ids, lambda case_id: spool.rows(case_id)[0])
         return _Work([plan], {plan.name: ids}, (session.job(suite, spool.pop(i)) for i in ids))
 
     def _limited(self, ids: list[str]) -> list[str]:
