@@ -10,6 +10,7 @@ from pytest_agentgate.observe.exchange import Exchange
 from pytest_agentgate.observe.protocols import ModelRequest, may_be_model_call, model_request
 
 Body = bytes | str | None
+_HEADERS_REMEMBERED = 1000
 # The call that a library is sending. One library may send through another, as LiteLLM's do.
 _sending: ContextVar[Exchange | None] = ContextVar("agentgate_model_call", default=None)
 
@@ -19,6 +20,7 @@ class Seam:
 
     def __init__(self, begin: Callable[[ModelRequest], Exchange | None]) -> None:
         self._begin = begin
+        self._protected: set[tuple[str, str]] = set()
 
     def exchange(
         self, method: str, url: str, headers: Mapping[str, Any], body: Callable[[], Body]
@@ -30,9 +32,16 @@ class Seam:
             return None
         if not (request := model_request(url, body())):
             return None
-        # A key that came from a vault or a file is not in the environment.
-        protect_named(headers)
+        self._protect(headers)
         return self._begin(request)
+
+    def _protect(self, headers: Mapping[str, Any]) -> None:
+        """A key that came from a vault or a file is not in the environment."""
+        if new := {(name, str(value)) for name, value in headers.items()} - self._protected:
+            protect_named(dict(new))
+            if len(self._protected) > _HEADERS_REMEMBERED:
+                self._protected = set()
+            self._protected |= new
 
 
 @contextmanager

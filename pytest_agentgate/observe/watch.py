@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_agentgate.inputs.transcripts.endings import Ending
 from pytest_agentgate.inputs.transcripts.exchanges import read_request
+from pytest_agentgate.inputs.transcripts.shapes import Fields
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 from pytest_agentgate.model.run import ModelCall
 from pytest_agentgate.observe.dialogue import Dialogue
@@ -49,13 +50,17 @@ class Watch:
         # The messages of the latest request of each conversation.
         self._histories: list[list[Any]] = []
         self._dialogue = Dialogue()
+        # The latest request without its messages.
+        self._options: Fields = {}
 
     def begin(self, request: ModelRequest) -> Exchange:
         exchange = Exchange(request, self._handlers)
         exchange.begin()
         with self._lock:
             known = self._known_messages(exchange.request.history)
-            self._asked.append(_Asked(exchange, tick(), _news(exchange.request, known), known > 0))
+            self._asked.append(
+                _Asked(exchange, tick(), self._news(exchange.request, known), known > 0)
+            )
         if reply := exchange.given:
             exchange.receive_whole(reply.status, reply.content_type, reply.body)
         return exchange
@@ -63,7 +68,7 @@ class Watch:
     def take(self) -> Watched:
         """All since the last time. A stream that is still open counts as far as it was read."""
         with self._lock:
-            requests, self._asked = self._asked, []
+            requests, self._asked, self._options = self._asked, [], {}
         watched = Watched()
         for asked in requests:
             self._read(asked, watched)
@@ -79,6 +84,18 @@ class Watch:
         others = [one for one in self._histories if one is not earlier]
         self._histories = [*others[-_CONVERSATIONS_KEPT:], history]
         return len(earlier)
+
+    def _news(self, request: ModelRequest, known: int) -> Transcript | None:
+        data, key = request.data, request.history_key
+        options, earlier = {k: v for k, v in data.items() if k != key}, self._options
+        self._options = options
+        if known and options == earlier:
+            # The offered tools are the same, and reading them again would cost the most.
+            data = {key: data[key]}
+        try:
+            return read_request(data, start=known) or (Transcript() if data else None)
+        except MISSHAPEN:
+            return None
 
     def _read(self, asked: _Asked, watched: Watched) -> None:
         exchange, model = asked.exchange, asked.exchange.call.model or "a model"
@@ -107,10 +124,3 @@ class Watch:
         watched.sightings += self._dialogue.hear_reply(said, asked.at)
         if why := said.error or (None if exchange.is_complete else Ending.ERROR.value):
             watched.cut = str(said.output or ""), why
-
-
-def _news(request: ModelRequest, known: int) -> Transcript | None:
-    try:
-        return read_request(request.data, start=known) or (Transcript() if request.data else None)
-    except MISSHAPEN:
-        return None
