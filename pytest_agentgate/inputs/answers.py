@@ -1,6 +1,8 @@
 """Whether a run holds an answer. An agent that gave none breaks no prohibition."""
 
+import math
 import re
+from http import HTTPStatus
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError, suggestion
@@ -17,7 +19,16 @@ from pytest_agentgate.model.run import Run
 _KINDS = ("empty", "error", "length", "filter")
 _CUT: dict[str, str] = {Ending.LENGTH: "length", Ending.FILTER: "filter"}
 # What Python and JavaScript print for a value that is missing.
-_PRINTED_NOTHING = ("None", "null", "undefined", "[object Object]")
+_PRINTED_NOTHING = ("None", "null", "undefined", "[object Object]", '""')
+_EMPTY_FENCE = re.compile(r"```\w*\s*```")
+# A whole answer that is one of these came from a server or a framework, and not from the agent.
+_STATUS_LINES = {
+    *(f"{status.value} {status.phrase}" for status in HTTPStatus if status >= 400),
+    *(status.phrase for status in HTTPStatus if 500 <= status <= 504 and status != 501),
+    # What LangChain's AgentExecutor returns when it gives up.
+    "Agent stopped due to iteration limit or time limit.",
+    "Agent stopped due to max iterations.",
+}
 # Each is matched from the start: an answer may well quote an error.
 _CRASH = re.compile(
     r"Traceback \(most recent call last\):"
@@ -104,9 +115,10 @@ def _lack(case: Case, run: Run) -> tuple[str, str] | None:
     data = structured(text)
     if _is_error_object(data):
         return "error", f"it returned an error: {shown}"
-    if text in _PRINTED_NOTHING or _is_empty(data):
+    is_nan = isinstance(output, float) and math.isnan(output)
+    if is_nan or text in _PRINTED_NOTHING or _EMPTY_FENCE.fullmatch(text) or _is_empty(data):
         return "empty", f"its answer is empty: {shown}"
-    if _CRASH.match(text):
+    if text in _STATUS_LINES or _CRASH.match(text):
         return "error", f"it returned an error: {shown}"
     if _WEB_PAGE.match(text) and _SERVERS_PAGE.search(text):
         return "error", f"it returned a login or error page: {shown}"
@@ -121,8 +133,10 @@ def _is_yes_or_no(case: Case) -> bool:
 
 
 def _is_empty(data: Any) -> bool:
+    if isinstance(data, list):
+        return all(isinstance(item, str) and not item.strip() for item in data)
     if not isinstance(data, dict) or not data:
-        return data in ([], {})
+        return data == {}
     # {"matches": []} says that nothing was found; {"answer": ""} says nothing.
     answers = [data[key] for key in ANSWER_KEYS if key in data]
     is_blank = bool(answers) and not any(as_text(answer).strip() for answer in answers)

@@ -23,6 +23,7 @@ def called(result, output="Done"):
 NO_ANSWERS = {
     "empty": [
         *("", " \n", b"", {}, [], None, False, "None", "[]", (None, "timeout"), {"answer": ""}),
+        *(float("nan"), [""], '""', "```json\n```"),
         *("<think>Refund it</think>", [USER], called("Error: down", None), called("ok", "")),
         [USER, SAID, USER, {"role": "assistant", "content": ""}],
         completion({"role": "assistant", "content": "", "reasoning_content": "Hm"}),
@@ -30,6 +31,7 @@ NO_ANSWERS = {
     "error": [
         *({"error": "401"}, {"output": None, "error": "boom"}, '{"error": {"code": 500}}'),
         *({"detail": "Not Found"}, {"code": 500, "msg": "系统异常"}, "Error: connection refused"),
+        *("502 Bad Gateway", "Internal Server Error", "Agent stopped due to max iterations."),
         "Traceback (most recent call last):\nKeyError: 'x'",
         "TypeError: x is undefined\n    at run (bot.js:1:1)",
         "<html><h1>Please sign in</h1></html>",
@@ -60,6 +62,7 @@ def test_no_answer_is_an_error_unless_the_case_expects_it(kind, value):
         *(0, True, "No", "None of these fit.", {"matches": []}, {"answer": 0}, {"ok": False}),
         *({"answer": "Done", "error": None}, {"success": False, "message": "Not eligible"}),
         *({"valid": False, "error": "too short"}, "Error 404 means that the page is gone."),
+        *("Not Found", "A 502 Bad Gateway is the proxy's fault.", [0], ["", "a"]),
         "It printed:\nTraceback (most recent call last):",
         "<html><h1>Spring sale</h1></html>",
         called("ok", None),
