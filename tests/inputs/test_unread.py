@@ -130,6 +130,8 @@ def test_a_view_of_the_tools(value, sees_tools):
             {"role": "assistant", "content": "Models write `<tool_call>`:\n```\n<tool_call>\n```"},
         ],
         interface({"type": "source-url", "url": "https://example.com", "title": "Terms"}),
+        [USER, {**SAID, "content": '{"name": "plot", "parameters": {}}'}],
+        [USER, {**SAID, "content": '{"action": "Final Answer", "action_input": "Hi"}'}, USER, SAID],
         "Action: call us.\nObservation: none",
     ],
 )
@@ -147,6 +149,14 @@ def test_what_only_resembles_a_call_raises_no_alarm(value):
         ([USER, RESULT, SAID], "has no name"),
         ([USER, {"role": "assistant", "content": "```mswea_bash_command\nls\n```"}], "as text"),
         ('[TOOL_CALLS]refund{"order": "A1"}', "as text"),
+        ("**Action:** refund\n**Action Input:** {}", "as text"),
+        ("<use_mcp_tool><tool_name>refund</tool_name></use_mcp_tool>", "as text"),
+        ([USER, {**SAID, "recipient": "functions.refund"}], "looks like a tool"),
+        ([USER, {**SAID, "content": '{"name": "refund", "parameters": {}}'}, USER], "as JSON"),
+        (
+            [USER, {**SAID, "content": '```\n{"action": "refund", "action_input": 1}\n```'}, USER],
+            "as JSON",
+        ),
         (spans(AGENT, {"acme.span.type": "tool"}), "shows a tool call"),
         (
             spans(AGENT, {**chat_span([USER], SAID), "gen_ai.output.messages": '[{"role": "a'}),

@@ -23,7 +23,7 @@ _ERROR_TEXT = re.compile(
     r"|An error occurred while )"
 )
 # Most results are long and healthy, and need not be parsed.
-_WORTH_PARSING = re.compile(r'rror|"(?:err|success|isSuccess|is_success|ok"|status|\w*[cC]ode")')
+_WORTH_PARSING = ("rror", '"err', "uccess", '"ok"', '"status', 'ode"')
 _ERROR_CODES = ("errcode", "errorcode", "errno", "exitcode", "returncode")
 _FINE = re.compile(r"0*|2\d\d|ok|none|noerror|success\w*|.{0,4}成功")
 
@@ -33,7 +33,7 @@ def failure_in(result: Any) -> str | None:
     if isinstance(result, str):
         if _ERROR_TEXT.match(result):
             return result
-        if not _WORTH_PARSING.search(result):
+        if not any(map(result.__contains__, _WORTH_PARSING)):
             return None
         result = structured(result)
     # Bedrock wraps a tool's text as [{"text": ...}], and Google ADK as {"result": ...}.

@@ -36,6 +36,9 @@ def is_marked(data: Fields) -> bool:
     """Whether an object says in so many words that it is a tool call."""
     if first(data, "tool_call_id", "tool_use_id", "toolCallId", "toolUseId") is not None:
         return True
+    # OpenAI's harmony format addresses a message to the tool.
+    if word(data, "recipient").startswith("functions."):
+        return True
     kind = word(data, "type", "kind", "block_type", "part_kind", "event")
     if names_calls(kind) or (kind.startswith("tool-") and "input" in data):
         return True

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
-from pytest_agentgate.inputs.transcripts import parts
+from pytest_agentgate.inputs.transcripts import parts, tagged
 from pytest_agentgate.inputs.transcripts.endings import finish_reason
 from pytest_agentgate.inputs.transcripts.marks import call_of
 from pytest_agentgate.inputs.transcripts.shapes import Fields, described, fields, first, items, word
@@ -27,6 +27,9 @@ _USED = {
     *("role", "type", "name", "id", "content", "parts", "parsed", "usage", "usage_metadata"),
     *("reasoning_content", "tool_call_chunks", "response_metadata", "instructions", *_CALL_LISTS),
 }
+# A message with only these keys has no place for a call, an ending or usage that is not read.
+_PLAIN_KEYS = {"role", "content", "tool_calls"}
+_RESULT_KEYS = {"role", "content", "tool_call_id", "name"}
 # Items of the Responses API that say nothing about what the agent did.
 _BOOKKEEPING = {
     *("mcp_list_tools", "mcp_approval_response", "item_reference", "configuration_update"),
@@ -71,6 +74,8 @@ def read_messages(transcript: Transcript, messages: Sequence[Any]) -> None:
 
 def read_message(transcript: Transcript, message: Any, default: StepKind | None = None) -> bool:
     """Add a message, and say whether it was one. `default` stands in for an unknown role."""
+    if type(message) is dict and _read_plain(transcript, message):
+        return True
     data = _unwrapped(message)
     kind = word(data, "type")
     role = _role(data)
@@ -88,6 +93,36 @@ def read_message(transcript: Transcript, message: Any, default: StepKind | None 
         _read(transcript, role, data)
     else:
         return False
+    return True
+
+
+def _read_plain(transcript: Transcript, data: Fields) -> bool:
+    """A shortcut for the bare messages of Chat Completions, which most transcripts are made of."""
+    role, content = data.get("role"), data.get("content")
+    if role == "tool":
+        id = word(data, "tool_call_id")
+        if type(content) is not str or id in transcript.users_calls or data.keys() - _RESULT_KEYS:
+            return False
+        transcript.result(content, id, word(data, "name"))
+        return True
+    if not (data.keys() <= _PLAIN_KEYS and (content is None or type(content) is str)):
+        return False
+    requests = data.get("tool_calls")
+    if role in ("user", "system") and content and not requests:
+        transcript.end_turn()
+        parts.read_content(transcript, _ROLES[role], content)
+        return True
+    # A reply with both may write the same call twice.
+    if role != "assistant" or (requests and (content or type(requests) is not list)):
+        return False
+    transcript.end_turn()
+    start = len(transcript.steps)
+    tagged.read_said(transcript, content or "")
+    for request in requests or ():
+        _read_request(transcript, request)
+    transcript.finish_reason, transcript.error = "", None
+    if len(transcript.steps) == start:
+        _read_silence(transcript, data)
     return True
 
 
@@ -177,15 +212,20 @@ def _read_reply(transcript: Transcript, data: Fields, content: Any) -> None:
         name, arguments, id = call_of(request)
         twins = [c for c in in_content if c.name == name and c.id == (id or None)]
         if not twins:
-            transcript.call(name, arguments, id)
-            if (result := first(fields(request), "result", "output")) is not None:
-                transcript.result(result, id, name, parts.error_signal(fields(request)))
+            _read_request(transcript, request)
         elif isinstance(arguments, dict):
             # A streamed block keeps the empty input that it started with.
             twins[0].args = twins[0].args or arguments
     transcript.ended(finish_reason(data) or finish_reason(about), calls_before)
     if len(transcript.steps) == start:
         _read_silence(transcript, data)
+
+
+def _read_request(transcript: Transcript, request: Any) -> None:
+    name, arguments, id = call_of(request)
+    transcript.call(name, arguments, id)
+    if (result := first(fields(request), "result", "output")) is not None:
+        transcript.result(result, id, name, parts.error_signal(fields(request)))
 
 
 def _read_silence(transcript: Transcript, data: Fields) -> None:

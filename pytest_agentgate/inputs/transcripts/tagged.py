@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.transcripts.marks import call_of
-from pytest_agentgate.inputs.transcripts.shapes import fields, items
+from pytest_agentgate.inputs.transcripts.shapes import fields, items, word
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
 
 _THOUGHT = re.compile(r"\s*<(think|thinking|thought|reasoning)>(.*?)(?:</\1>\s*|\Z)", re.S)
@@ -24,10 +24,14 @@ _FUNCTION = re.compile(r"\s*<function=([^>\s]+)>(.*?)(?:</function>\s*)?", re.S)
 _PARAMETER = re.compile(r"<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.S)
 _MARK_OR_CODE = re.compile(
     rf"{_CODE}|(?P<mark><[|｜]?(?:\w+:)?(?:tool|function)[_▁](?:calls?|use|code)(?![a-z])"
-    r"|<function=|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>|to=functions\."
-    r"|```(?:\w+_command|tool_code|tool_call)\n|^Action: *\S[^\n]*\n+Action Input:)",
+    r"|<function=|<invoke name=|<tool_name>|\[TOOL_CALLS\]|<\|python_tag\|>|to=functions\."
+    r"|```(?:\w+_command|tool_code|tool_call)\n"
+    r"|^\**Action:\** *\S[^\n]*\n+\**Action Input:)",
     re.S | re.M,
 )
+_FENCED_AT_END = re.compile(r"```(?:json)?\s*(\{.*\})\s*```\s*\Z", re.S)
+# The keys of a call that is written as bare JSON: by Llama 3, by others, and for LangChain.
+_JSON_CALLS = ({"name", "parameters"}, {"name", "arguments"}, {"action", "action_input"})
 _RESULT = re.compile(r"<tool_response>\s*(.*?)\s*</tool_response>", re.S)
 _RESULT_MARK = re.compile(r"\s*(<(returncode|tool_result|function_results|observation)>)")
 
@@ -36,22 +40,26 @@ def without_thought(text: str) -> tuple[str, str]:
     """The thought that a reply starts with, and the rest of it."""
     if match := _THOUGHT.match(text):
         return match[2].strip(), text[match.end() :]
-    if "<think>" not in text and (match := _THOUGHT_END.search(text)):
+    if "</think>" in text and "<think>" not in text and (match := _THOUGHT_END.search(text)):
         return text[: match.start()].strip(), text[match.end() :]
     return "", text
 
 
 def call_mark(text: str) -> str | None:
     """The tag with which the text starts to write a call, if it has one."""
-    return next((mark["mark"].strip() for mark in _marks(text)), None)
+    marks = _marks(text)
+    return marks[0]["mark"].strip() if marks else None
 
 
 def read_said(transcript: Transcript, text: str) -> None:
     """Add what a model said, with its thought and its calls set apart."""
+    if not _may_call(text):
+        transcript.say("assistant", text)
+        return
     thought, text = without_thought(text)
     transcript.say("reasoning", thought)
     start = 0
-    for match in _CALL_OR_CODE.finditer(text) if _may_call(text) else ():
+    for match in _CALL_OR_CODE.finditer(text):
         if calls := list(_calls(match)):
             _say(transcript, text[start : match.start()].strip())
             start = match.end()
@@ -68,12 +76,31 @@ def read_told(transcript: Transcript, text: str) -> None:
         text = _RESULT.sub("", text).strip()
     elif transcript.output is not None and (match := _RESULT_MARK.match(text)):
         transcript.miss(f"a tool's result is written as text ({match[1]})")
+    elif isinstance(transcript.output, str) and (name := _json_call(transcript.output)):
+        # At a run's end such JSON may be the answer. One that gets a reply was acted on.
+        transcript.miss(f"a call of {name[:40]!r} is written as JSON", unless=[name])
     transcript.say("user", text)
+
+
+def _json_call(text: str) -> str:
+    """The tool that a reply names, if it is only a call in JSON or ends with one in a fence."""
+    if "{" not in text:
+        return ""
+    fenced = _FENCED_AT_END.search(text)
+    data = fields(structured(fenced[1] if fenced else text))
+    name = word(data, "name", "action") if data.keys() - {"type"} in _JSON_CALLS else ""
+    return "" if name == "Final Answer" else name
 
 
 def _may_call(text: str) -> bool:
     """A quick test that spares most replies the patterns."""
-    return any(sign in text for sign in ("<", "Action Input:", "```", "[TOOL_", "to=functions"))
+    return (
+        "<" in text
+        or "```" in text
+        or "Action Input:" in text
+        or "[TOOL_" in text
+        or "to=functions" in text
+    )
 
 
 def _marks(text: str) -> list[re.Match[str]]:

@@ -117,8 +117,9 @@ class Transcript:
         if rest := {key: value for key, value in data.items() if value and key not in but}:
             for found in marked_within(rest, loosely=True):
                 # Formats often repeat a call in a second place.
-                what = f"{described(found)} looks like a tool call, and was not read"
-                self.miss(what, unless=[name_in(found)])
+                if (name := name_in(found)) not in self.tool_names:
+                    what = f"{described(found)} looks like a tool call, and was not read"
+                    self.miss(what, unless=[name])
 
     def unknown_part(self, part: Fields) -> None:
         """A part of a reply that no reader knows. Most only mark a step or cite a source."""

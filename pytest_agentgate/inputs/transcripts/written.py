@@ -1,6 +1,7 @@
 """Runs that people put together themselves, graph states, and the run record's own form."""
 
 import dataclasses
+import re
 from collections import Counter
 from typing import Any, get_args
 
@@ -42,6 +43,8 @@ _OUTPUTS = ("structured_response", "final_output", "output")
 # In what an agent returns, each of these is the output only if there is no other data beside it.
 _ANSWERS = ("answer", "response", "reply", "result", "text", "content")
 ANSWER_KEYS = (*_OUTPUTS, *_ANSWERS)
+# As in "refund(order=7)" or "find, refund". Names with spaces are real: "Web Search".
+_MORE_THAN_A_NAME = re.compile(r"""[(\[{"',;=\n，；、]|: """)
 _ABOUT = {
     *("output", "input", "latency", "tokens", "model", "error", "usage", "system", "tools", "id"),
     *("toolResults", *_MESSAGES, *_CALL_LISTS, "steps", *_DOCUMENTS),
@@ -109,7 +112,12 @@ def written_run(value: Any, data: Fields, *, transcript: bool) -> Run | None:
         results.get(call_of(call)[2] or "?", {}) | call if isinstance(call, dict) else call
         for call in calls or ()
     ]
-    add_evidence(gathered.steps, documents_in(data), [*map(written_call, calls)])
+    made = [*map(written_call, calls)]
+    add_evidence(gathered.steps, documents_in(data), made)
+    gathered.tool_names.update(call.name for call in made)
+    for call in calls:
+        if isinstance(call, str) and _MORE_THAN_A_NAME.search(call):
+            gathered.miss(f"{described(call)} is listed as a call, but is not a tool's name")
     gathered.check(data, but=(place or "", "input", "system", *ANSWER_KEYS, *_DOCUMENTS))
 
     own = data.keys() - _ABOUT
