@@ -11,12 +11,13 @@ from pydantic import AfterValidator, BeforeValidator
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import clip, printable
 from pytest_agentgate.common.validation import Count, Spec
+from pytest_agentgate.inputs import check_fields
 from pytest_agentgate.inputs import fields as parse
-from pytest_agentgate.inputs.check_fields import refuse_unread_checks
 from pytest_agentgate.inputs.identity import canonical, fingerprint, slug
 from pytest_agentgate.inputs.limits import too_deep
 from pytest_agentgate.inputs.mapping import FieldMap, Mapped, Paths
 from pytest_agentgate.inputs.recorded import recorded_run
+from pytest_agentgate.inputs.refusals import other_format
 from pytest_agentgate.inputs.row import Row
 from pytest_agentgate.inputs.sources import RowReader, source_name, source_rows
 from pytest_agentgate.inputs.text_files import codec_name
@@ -101,8 +102,7 @@ class _Builder:
         data = row.data if type(row.data) is dict else self._as_mapping(row.data)
         mapped = self.fields.apply(data)
         values = mapped.values
-        if mapped.shape.checks:
-            refuse_unread_checks(data, mapped.shape.checks)
+        _refuse_lost_checks(mapped, data)
         if row.in_table and mapped.shape.flat_input and _ASKED.isdisjoint(mapped.row):
             mapped.row["input"] = {key: data[key] for key in mapped.shape.flat_input}
             # A recorded table's columns may hold its outcome, which the judge must not be shown.
@@ -173,8 +173,9 @@ class _Builder:
             )
         if missing:
             stored = not self._pairs and ("output" in values or "trajectory" in values)
+            remedy = other_format(mapped.row) or self.fields.remedy(missing, mapped.row)
             raise UsageError(
-                f"the row has no {missing}; {self.fields.remedy(missing, mapped.row)}"
+                f"the row has no {missing}; {remedy}"
                 + ("; to grade what it stores, pass recorded=True" if stored else "")
             )
 
@@ -188,6 +189,19 @@ class _Builder:
         made = f"{slug(asked)}-{digest[:8]}"
         count = self._made_ids[made] = self._made_ids.get(made, 0) + 1
         return made if count == 1 else f"{made}-{count}"
+
+
+def _refuse_lost_checks(mapped: Mapped, data: Mapping[Any, Any]) -> None:
+    values, shape = mapped.values, mapped.shape
+    if shape.checks:
+        check_fields.refuse_unread_checks(data, shape.checks)
+    if shape.metadata:
+        check_fields.refuse_checks_in_metadata(data, shape.metadata)
+    if "turns" in values:
+        check_fields.refuse_checks_in_turns(values["turns"])
+    for name in ("input", "trajectory"):
+        if type(values.get(name)) is list:
+            check_fields.refuse_checks_in_messages(name, values[name])
 
 
 def _given_id(value: Any) -> str:

@@ -45,6 +45,7 @@ _FIELDS = {
     "user": "模拟用户",
     "latency": "耗时",
     "tokens": "",
+    "agent_cost": "",
     "timestamp": "时间戳",
     "hard_gate": "hard_gates rules hard_rules 硬门槛 硬性规则",
     "soft_gate": "soft_gates soft_rules 软门槛 软性规则",

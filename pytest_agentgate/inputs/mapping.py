@@ -58,6 +58,8 @@ class _Shape(NamedTuple):
     flat_input: list[Any]
     # The keys that read as checks, and that nothing says how to apply.
     checks: list[Any]
+    # The keys such as `metadata`, where other tools let people keep their checks.
+    metadata: list[Any]
 
 
 class Mapped(NamedTuple):
@@ -231,6 +233,7 @@ class FieldMap:
             parts,
             flat_input=data_keys if is_flat and "input" not in self._given else [],
             checks=[key for key in unnamed if reads_as_checks(folded[key])],
+            metadata=[key for key in unnamed if folded[key].endswith("metadata")],
         )
         # Rows whose keys all differ must not fill the memory.
         if len(self._shapes) < 1000:

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Callable, Iterator, Mapping, Set
+from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def translator(keys: Set[str]) -> Callable[[Test, Source], list[dict[str, Any]]]
     is_test = bool(keys & {"assert", "vars", "input"})
     if not is_test and len(keys & _CONFIG_KEYS) > 1:
         return _config_rows
-    if any(key.startswith("__expected") for key in keys):
+    if any(key.lower().startswith("__expected") for key in keys):
         return _table_rows
     if "assert" in keys or ("vars" in keys and keys.isdisjoint({"input", "turns", "output"})):
         return _test_rows
@@ -59,6 +60,10 @@ def _config_rows(config: Test, source: Source) -> list[dict[str, Any]]:
     config = _dereferenced(config, config)
     if config.get("extensions"):
         raise UsageError("`extensions` run code that may change the tests; use a fixture instead")
+    # promptfoo passes over a misspelt key, and with it over the assertions below it.
+    for key in map(str, config.keys() - _CONFIG_KEYS):
+        if near := get_close_matches(key, ("defaultTest", "tests", "scenarios"), 1, 0.85):
+            raise UsageError(f"unknown key {key!r}; did you mean {near[0]!r}?")
     prompts = list(_prompts(config.get("prompts"), source.folder))
     default = as_mapping(_loaded(config.get("defaultTest"), source.folder), "`defaultTest`")
     refusals = Refusals()
