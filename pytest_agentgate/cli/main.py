@@ -38,7 +38,7 @@ _TASKS = {
         "converge": "find the items whose lift has settled",
     },
     "make rubrics": {
-        "draft": "draft a rubric from a scenario",
+        "draft": "draft a rubric, or harder cases, from a scenario and a policy",
         "pairs": "make preference pairs from experiment results",
         "mine": "mine stable rules from preference pairs",
     },
