@@ -15,7 +15,7 @@ from pytest_agentgate.common.concurrency import (
     settled,
     unwrapped,
 )
-from pytest_agentgate.common.errors import CallError, SimulatedUserError, UsageError
+from pytest_agentgate.common.errors import BudgetSpent, CallError, SimulatedUserError, UsageError
 from pytest_agentgate.common.jsonio import digest, plain
 from pytest_agentgate.common.secrets import unseal
 from pytest_agentgate.common.settings import Settings
@@ -130,10 +130,16 @@ class Engine:
             self.own_thread.wake()
 
         upcoming = next(waiting, None)
+        spent: BudgetSpent | None = None
         while upcoming or started:
             if started and is_ready():
                 future = next(iter(started)) if in_order else ended.popleft()
-                yield started.pop(future), future.result()
+                job, error = started.pop(future), future.exception()
+                if isinstance(error, BudgetSpent) and not in_order:
+                    # The calls that are in flight are paid for, so their results are awaited.
+                    spent, upcoming = error, None
+                else:
+                    yield job, future.result()
             elif upcoming and has_room():
                 future = self.start(upcoming)
                 started[future] = upcoming
@@ -141,6 +147,8 @@ class Engine:
                 upcoming = next(waiting, None)
             else:
                 self.own_thread.wait(lambda: is_ready() or has_room())
+        if spent:
+            raise spent
 
     def drain(self, patience: float, loop: Loop | None = None) -> None:
         """Cancel all work, and give calls that are under way `patience` seconds to end."""
