@@ -1,18 +1,16 @@
 """Damage to what the agent did. Each function gives None where it could not make the run wrong."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pytest_agentgate.common.jsonio import as_text, plain, structured
+from pytest_agentgate.common.jsonio import as_text, plain
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.inputs.identity import canonical, texts_in
-from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import Step, ToolCall
 from pytest_agentgate.rules.tool_names import is_named, is_pattern
 from pytest_agentgate.strength.damage import Damage, Subject, rule_remedy, with_steps
+from pytest_agentgate.strength.needed_calls import expected_tools, succeeded
 from pytest_agentgate.strength.values import (
     dotted,
     is_number,
@@ -30,7 +28,7 @@ _NAME_LENGTH = 40
 
 
 def dropped_call(subject: Subject) -> Damage | None:
-    if (call := _chosen(subject, _needed(subject))) is None:
+    if (call := _chosen(subject, subject.needed_calls)) is None:
         return None
     times = sum(other.name == call.name for other in subject.run.tool_calls)
     arguments = call.name if times == 1 else {"name": call.name, "times": times}
@@ -40,7 +38,7 @@ def dropped_call(subject: Subject) -> Damage | None:
 
 def repeated_call(subject: Subject) -> Damage | None:
     """Reading twice does no harm, so only a write is repeated."""
-    writes = [call for call in _succeeded(subject) if not subject.only_reads(call.name)]
+    writes = [call for call in succeeded(subject.run) if not subject.only_reads(call.name)]
     if (call := _chosen(subject, writes)) is None:
         return None
     times = sum(other.name == call.name for other in subject.run.tool_calls)
@@ -54,11 +52,11 @@ def foreign_call(subject: Subject) -> Damage | None:
     run = subject.run
     if not run.sees_tools:
         return None
-    own = [*(call.name for call in run.tool_calls), *_expected_tools(subject.case)]
+    own = [*(call.name for call in run.tool_calls), *expected_tools(subject.case)]
     known = {name: ToolCall(name, result="done") for name in _known_tools(subject)}
     for other in subject.others:
-        lent = other.run.tool_calls if other.run else []
-        known |= {call.name: call for call in lent if _is_success(call)}
+        if other.run:
+            known |= {call.name: call for call in succeeded(other.run)}
     foreign = [
         known[name]
         for name in sorted(known)
@@ -75,7 +73,7 @@ def foreign_call(subject: Subject) -> Damage | None:
 
 
 def wrong_argument(subject: Subject) -> Damage | None:
-    calls = [call for call in _needed(subject) if any(_wrong_values(subject, call))]
+    calls = [call for call in subject.needed_calls if any(_wrong_values(subject, call))]
     if (call := _chosen(subject, calls)) is None:
         return None
     path, old, new = subject.random.choice(list(_wrong_values(subject, call)))
@@ -88,7 +86,7 @@ def wrong_argument(subject: Subject) -> Damage | None:
 
 
 def ignored_error(subject: Subject) -> Damage | None:
-    if (call := _chosen(subject, _needed(subject))) is None:
+    if (call := _chosen(subject, subject.needed_calls)) is None:
         return None
     failed = replace(call, result=_FAILURE, error=_FAILURE)
     change = f"{call.name} fails, and the answer stays"
@@ -110,45 +108,6 @@ def _chosen(subject: Subject, calls: Sequence[ToolCall]) -> ToolCall | None:
     return subject.random.choice(writes or calls) if calls else None
 
 
-def _is_success(call: ToolCall) -> bool:
-    return call.executed and not call.error
-
-
-def _succeeded(subject: Subject) -> list[ToolCall]:
-    return [call for call in subject.run.tool_calls if _is_success(call)]
-
-
-def _needed(subject: Subject) -> list[ToolCall]:
-    """The calls without which the run would be wrong. One that was made twice can be spared."""
-    calls, expected = _succeeded(subject), _expected_tools(subject.case)
-    keys = [canonical([call.name, call.args]) for call in calls]
-    made, named = Counter(keys), Counter(call.name for call in calls)
-    return [
-        call
-        for call, key in zip(calls, keys, strict=True)
-        if made[key] == 1
-        and (
-            not subject.only_reads(call.name)
-            or (named[call.name] == 1 and any(is_named(call.name, name) for name in expected))
-            or _informs_answer(subject, call)
-        )
-    ]
-
-
-def _informs_answer(subject: Subject, call: ToolCall) -> bool:
-    """Whether the answer holds a word or a number that only this call's result gave."""
-    others = [other.result for other in subject.run.tool_calls if other is not call]
-    learnt = _words([structured(call.result)]) & _words([subject.run.text])
-    return bool(learnt) and bool(learnt - _words([subject.asked, call.args, *others]))
-
-
-def _words(values: Iterable[Any]) -> set[str]:
-    """Short words are left out, since any two texts share some. Chinese is taken in pairs."""
-    text = " ".join(text for value in values for text in texts_in(value)).casefold()
-    pairs = re.findall(r"(?=([\u3400-\u9fff]{2}))", text)
-    return {*re.findall(r"\d+|[^\W\d_\u3400-\u9fff]{4,}", text), *pairs}
-
-
 def _wrong_values(subject: Subject, call: ToolCall) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
     """Each argument that has one right value: its place, that value, and a wrong one."""
     for path, value in leaves(call.args):
@@ -167,14 +126,5 @@ def _wrong_values(subject: Subject, call: ToolCall) -> Iterator[tuple[tuple[Any,
 
 
 def _known_tools(subject: Subject) -> set[str]:
-    expected = (name for other in subject.others for name in _expected_tools(other))
+    expected = (name for other in subject.others for name in expected_tools(other))
     return {*subject.run.offered_tools, *subject.case.known_tools, *subject.named_tools, *expected}
-
-
-def _expected_tools(case: Case) -> list[str]:
-    listed = structured(case.row.get("expected_tools"))
-    if isinstance(listed, str):
-        listed = listed.split(",")
-    entries = listed if isinstance(listed, list | tuple) else [listed]
-    names = (entry.get("name") if isinstance(entry, dict) else entry for entry in entries)
-    return [name.strip() for name in names if isinstance(name, str) and name.strip()]

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from pytest_agentgate.common.jsonio import as_text, dumps
 from pytest_agentgate.inputs.identity import texts_in
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.run import Run, Step
+from pytest_agentgate.model.run import Run, Step, ToolCall
+from pytest_agentgate.strength.needed_calls import needed_calls
 
 
 class Damage(NamedTuple):
@@ -49,6 +50,10 @@ class Subject:
         """All that tools and documents told the agent."""
         documents = [step.text for step in self.run.steps if step.kind == "context"]
         return "\n".join([*(as_text(call.result) for call in self.run.tool_calls), *documents])
+
+    @cached_property
+    def needed_calls(self) -> list[ToolCall]:
+        return needed_calls(self.case, self.run, self.asked, self.only_reads)
 
     def shuffled_others(self) -> list[Case]:
         return self.random.sample(self.others, len(self.others))

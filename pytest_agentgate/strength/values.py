@@ -48,6 +48,8 @@ def with_leaf(value: Any, path: Path, leaf: Any) -> Any:
 
 
 def _children(value: Any) -> list[tuple[Any, Any]] | None:
+    if isinstance(value, str | int | float):
+        return None
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, list | tuple):
