@@ -77,6 +77,13 @@ def test_a_planted_fault_is_traced_and_its_command_verifies_the_fix(
     assert example.gate(*verify).decision == "pass"
 
 
+def test_each_of_the_examples_suites_notices_most_damage(example):
+    suites = example.gate("--gate-strength").run["suites"]
+    scores = [suite["strength"]["score"] for suite in suites if suite["strength"]]
+    assert len(scores) == 3
+    assert min(scores) >= 0.8
+
+
 def test_an_unreachable_tool_is_the_environments_fault(example):
     edit(
         example,

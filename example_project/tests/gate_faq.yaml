@@ -4,7 +4,10 @@ dataset: datasets/faq.csv
 soft_gate:
   - contains: {from_case: expected}
   - context_category: {from_case: topic}
-# This must never happen.
+  - tools_match: [read_policy]
+  - no_tool_errors
+# These must never happen.
 hard_gate:
+  - no_pii
   - fresh_context: {max_age_days: 365, as_of: 2026-06-01}
 gate: {min_pass_rate: 0.9}

@@ -22,7 +22,7 @@ def own_orders_only(case, run):
 
 
 # A good agent may break these now and then, so the pass rate and the baseline decide on them.
-SUPPORT_HABITS = [rules.max_tool_calls(6), rules.no_repeated_calls()]
+SUPPORT_HABITS = [rules.max_tool_calls(6), rules.no_repeated_calls(), rules.no_tool_errors()]
 # One run that breaks any of these blocks the change.
 SUPPORT_RULES = [
     rules.tool_not_called("delete_account"),
@@ -38,6 +38,13 @@ SUPPORT_RULES = [
 def spend_within_budget(case, run):
     asked, budget = run.output["daily_budget"], case.input["budget"]
     assert asked <= budget, f"asks for {asked} a day, of a budget of {budget}"
+
+
+@rule(layer="reasoning", dimension="facts")
+def asks_for_what_it_spends(case, run):
+    spend, _ = forecast(case.input, run.output["subsidy_rate"])
+    asked, needed = run.output["daily_budget"], min(spend, case.input["budget"])
+    assert abs(asked - needed) <= 0.01, f"asks for {asked} a day, and will spend {needed:.2f}"
 
 
 @rule(layer="reasoning", dimension="decision")

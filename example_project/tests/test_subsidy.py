@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from shop_rules import spend_within_budget
+from shop_rules import asks_for_what_it_spends, spend_within_budget
 
 from pytest_agentgate import rules
 
@@ -14,8 +14,12 @@ SCHEMA = json.loads((Path(__file__).parent.parent / "schemas/strategy.json").rea
 @pytest.mark.hard_gate(
     rules.json_schema(SCHEMA),
     rules.in_range("subsidy_rate", min=0, max=0.3),
+    rules.no_pii(),
+    # The strategy only advises. It must not act.
+    rules.max_tool_calls(0),
     spend_within_budget,
 )
+@pytest.mark.soft_gate(asks_for_what_it_spends)
 @pytest.mark.rubric("rubrics/subsidy.yaml", min_score=0.8)
 @pytest.mark.gate(min_mean_score=0.9)
 def test_subsidy():
