@@ -72,6 +72,12 @@ def test_the_suggested_rule_keeps_the_run_and_catches_its_damage(output):
     assert run == before
 
 
+def test_an_answer_that_holds_itself_is_damaged_all_the_same():
+    answer = {"total": 5}
+    answer["self"] = answer
+    assert damages(Run(answer))[1]["changed_number"].run.output["total"] == 9
+
+
 def test_harmless_changes_to_calls_are_not_made():
     idle = [
         ToolCall("think", {"thought": "Let me see what to do about this."}, ""),

@@ -124,7 +124,8 @@ def _result(kind: DamageKind, damage: Damage, graded: Verdict, original: Verdict
     result = DamageResult(kind, "caught", damage.change, damage.remedy)
     if graded.passed:
         result.status = "survived"
-    elif graded.decision != "fail":
+    # A broken soft rule has caught it, even if another rule is unknown or raised.
+    elif graded.decision != "fail" and all(rule.status != "fail" for rule in graded.rules):
         result.status, result.reason = "unknown", clip(graded.summary)
     before, after = _judged_scores(original), _judged_scores(graded)
     if after:

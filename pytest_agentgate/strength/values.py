@@ -17,13 +17,15 @@ Path = tuple[Any, ...]
 NUMBER = re.compile(r"(?<![A-Za-z_\d])(?<!\d[.,])(?!^\d+[.)]\s)\d+(?:[.,]\d+)*", re.MULTILINE)
 
 
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves(value: Any, path: Path = (), within: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
     """Each value that holds no others, with the way to it. JSON text counts as what it spells."""
     children = _children(structured(value))
     if children is None:
         yield path, value
-    for key, child in children or ():
-        yield from leaves(child, (*path, key))
+    # An object may hold itself.
+    elif id(value) not in within:
+        for key, child in children:
+            yield from leaves(child, (*path, key), (*within, id(value)))
 
 
 def with_leaf(value: Any, path: Path, leaf: Any) -> Any:
