@@ -118,8 +118,12 @@ def _cell_calls(value: Any) -> Any:
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             return ast.literal_eval(value.strip())
     names = [name for name in _BETWEEN_NAMES.split(value.strip()) if name]
-    if not names:
+    if name_key(value) in ("none", "无"):
+        return []
+    if not any(map(str.isalnum, value)) or value.strip().lower() == "n/a":
         return None
+    # "Web Search" is one tool, and "find_order refund" is two.
+    names = [part for name in names for part in (name.split() if "_" in name else [name])]
     return names if all(map(_NAME.fullmatch, names)) else value
 
 

@@ -42,6 +42,21 @@ def test_a_cell_lists_several_calls(load, cell):
     assert (names(run), run.unread) == (["find", "refund"], [])
 
 
+@pytest.mark.parametrize(
+    ("cell", "called", "sees_tools"),
+    [
+        ("None", [], True),
+        ("-", [], False),
+        ("N/A", [], False),
+        ("Web Search", ["Web Search"], True),
+        ("find_order refund", ["find_order", "refund"], True),
+    ],
+)
+def test_words_in_a_cell_of_calls(load, cell, called, sees_tools):
+    run = load({"output": DONE, "tool_calls": cell}).run
+    assert (names(run), run.sees_tools, run.unread) == (called, sees_tools, [])
+
+
 @pytest.mark.parametrize("calls", ["refund(order=7)", '[{"name": "refund", "ar', ["find, refund"]])
 def test_text_that_is_more_than_a_name_is_unread(load, calls):
     assert "not a tool's name" in load({"output": DONE, "tool_calls": calls}).run.unread[0]
