@@ -31,7 +31,10 @@ class Quote:
 
 def damages(run, expected=None, others=(), seed=0, **row):
     case = Case("own", "Where is A101?", expected, row=row)
-    subject = Subject(case, run, others, [], lambda name: only_reads(name, []), random.Random(seed))
+    foreign = {name: ToolCall(name) for name in run.offered_tools}
+    subject = Subject(
+        case, run, others, foreign, lambda name: only_reads(name, []), random.Random(seed)
+    )
     return case, {kind: made for kind, make in KINDS.items() if (made := make(subject))}
 
 

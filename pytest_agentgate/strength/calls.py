@@ -53,13 +53,9 @@ def foreign_call(subject: Subject) -> Damage | None:
     if not run.sees_tools:
         return None
     own = [*(call.name for call in run.tool_calls), *expected_tools(subject.case)]
-    known = {name: ToolCall(name, result="done") for name in _known_tools(subject)}
-    for other in subject.others:
-        if other.run:
-            known |= {call.name: call for call in succeeded(other.run)}
     foreign = [
-        known[name]
-        for name in sorted(known)
+        subject.known_calls[name]
+        for name in sorted(subject.known_calls)
         if not (is_pattern(name) or subject.only_reads(name))
         and not any(is_named(name, used) or is_named(used, name) for used in own)
     ]
@@ -123,8 +119,3 @@ def _wrong_values(subject: Subject, call: ToolCall) -> Iterator[tuple[tuple[Any,
                 is_given = value in subject.asked or value in subject.learnt
                 if is_given or (words == 1 and value.isascii()):
                     yield path, value, "unknown"
-
-
-def _known_tools(subject: Subject) -> set[str]:
-    expected = (name for other in subject.others for name in expected_tools(other))
-    return {*subject.run.offered_tools, *subject.case.known_tools, *subject.named_tools, *expected}

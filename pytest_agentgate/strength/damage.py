@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,10 +26,10 @@ class Damage(NamedTuple):
 class Subject:
     case: Case
     run: Run
-    # Some other cases of its suite, which lend their answers and calls.
+    # Some other cases of its suite, which lend their answers.
     others: Sequence[Case]
-    # The tools that the suite's rules name for this case.
-    named_tools: Sequence[str]
+    # A call of each tool that the agent is known to have, by name.
+    known_calls: Mapping[str, ToolCall]
     only_reads: Callable[[str], bool]
     # Seeded by the case and the kind of damage, so that every process makes the same choices.
     random: random.Random
@@ -62,11 +62,14 @@ class Subject:
 def with_steps(run: Run, steps: Iterable[Step]) -> Run:
     """A copy with these steps, numbered anew. `run` and its steps stay as they are."""
     changed = copy.copy(run)
-    changed.steps = [
-        replace(step, number=number, call=step.call and replace(step.call, step=number))
-        for number, step in enumerate(steps, 1)
-    ]
+    changed.steps = [_numbered(step, number) for number, step in enumerate(steps, 1)]
     return changed
+
+
+def _numbered(step: Step, number: int) -> Step:
+    if step.number == number and (step.call is None or step.call.step == number):
+        return step
+    return replace(step, number=number, call=step.call and replace(step.call, step=number))
 
 
 def with_reply(run: Run, number: int | None, reply: Any) -> Run:

@@ -3,13 +3,15 @@
 import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.model.run import ToolCall
 from pytest_agentgate.model.strength import DamageKind
 from pytest_agentgate.strength.kinds import KINDS
+from pytest_agentgate.strength.needed_calls import expected_tools, succeeded
 from pytest_agentgate.suite.suite import Suite
 
 _LENDERS = 24
@@ -48,6 +50,13 @@ class Sample:
         grades = settings.strength_budget // calls
         shares = {kind: len(range(place, grades, len(KINDS))) for place, kind in enumerate(KINDS)}
         return cls(lenders, {(name, kind) for kind in KINDS for name in drawn(shares[kind], kind)})
+
+    @cached_property
+    def calls(self) -> dict[str, ToolCall]:
+        """A call of each tool that a lender expects or made."""
+        names = [name for case in self.lenders for name in expected_tools(case)]
+        made = [call for case in self.lenders if case.run for call in succeeded(case.run)]
+        return {call.name: call for call in (*(ToolCall(n, result="done") for n in names), *made)}
 
     def kinds(self, case_id: str, trial: int) -> list[DamageKind]:
         if self.chosen is None:

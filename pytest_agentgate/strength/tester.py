@@ -10,7 +10,7 @@ from pytest_agentgate.common.text import clip
 from pytest_agentgate.grading.grading import grade
 from pytest_agentgate.grading.rule_results import apply_rules
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run import Run, ToolCall
 from pytest_agentgate.model.strength import DamageKind, DamageResult, RunStrength
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.strength.damage import Damage, Subject, with_steps
@@ -33,6 +33,8 @@ class StrengthTester:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._samples: dict[str, Sample] = {}
+        # By suite and kind of damage: the name of the rule that last caught it.
+        self._catchers: dict[tuple[str, DamageKind], str] = {}
 
     def expect(self, suite: Suite, ids: Sequence[str], case: Callable[[str], Case]) -> None:
         """Name the cases of a suite that does not hold them itself, as one for traces."""
@@ -57,25 +59,43 @@ class StrengthTester:
         strength.sampled, strength.body_left_out = len(kinds) < len(KINDS), suite.by_hand
         damaged = self._damaged(suite, trial, verdict.run, sample, kinds)
         unsteady = await _unsteady_rule(suite, trial, verdict) if damaged else None
+        # Damage that is sampled for a judge goes to that judge, whatever a soft rule says of it.
+        takes_shortcut = sample.chosen is None and unsteady is None
         uncaught = []
         for kind, damage in damaged.items():
+            if takes_shortcut and await self._is_caught_as_before(suite, trial, kind, damage):
+                strength.damage.append(DamageResult(kind, "caught"))
+                continue
             graded = unsteady or await _graded(suite, trial, damage.run)
+            if broken := [rule.name for rule in graded.rules if rule.status == "fail"]:
+                self._catchers[suite.name, kind] = broken[0]
             result = _result(kind, damage, graded, verdict)
             strength.damage.append(result)
             if result.status != "caught" and graded.run and graded.decision != "error":
                 uncaught.append(Uncaught(result, graded))
         return uncaught
 
+    async def _is_caught_as_before(
+        self, suite: Suite, trial: Trial, kind: DamageKind, damage: Damage
+    ) -> bool:
+        """One broken rule settles it, and that is mostly the same one. This only saves time."""
+        name = self._catchers.get((suite.name, kind))
+        likely = [rule for rule in suite.rules if rule.builtin and rule.name == name]
+        results, _ = await apply_rules(likely, trial, damage.run)
+        return any(result.status == "fail" for result in results)
+
     def _damaged(
         self, suite: Suite, trial: Trial, run: Run, sample: Sample, kinds: list[DamageKind]
     ) -> dict[DamageKind, Damage]:
         case, settings = trial.case, self._settings
         rules = [*suite.shared_rules, *case.rules]
+        named = [name for rule in rules if not rule.turn for name in rule.tools(case)]
+        known = [*run.offered_tools, *case.known_tools, *named]
         subject = Subject(
             case,
             run,
             others=[other for other in sample.lenders if other.id != case.id],
-            named_tools=[name for rule in rules if not rule.turn for name in rule.tools(case)],
+            known_calls={name: ToolCall(name, result="done") for name in known} | sample.calls,
             only_reads=lambda name: only_reads(name, settings.read_only_tools),
             random=random.Random(0),
         )
