@@ -207,6 +207,8 @@ def _refuse_lost_checks(mapped: Mapped, data: Mapping[Any, Any]) -> None:
 def _given_id(value: Any) -> str:
     if value is None:
         return ""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, dict | list):
         raise UsageError(f"an id must be text or a number, not {clip(repr(value), 60)}")
     text = parse.text_of(value)

@@ -22,6 +22,10 @@ def canonical(value: Any) -> str:
     """One spelling for `120`, `120.0` and a cell's "120". Unknown objects are never iterated."""
     if type(value) is str:
         return f"{len(value)}:{value}"
+    if value is None:
+        return "~"
+    if type(value) is int:
+        return canonical(str(value))
     if isinstance(value, Mapping):
         pairs = sorted(canonical(k) + canonical(v) for k, v in value.items() if v is not None)
         return "{" + "".join(pairs) + "}"
@@ -29,7 +33,7 @@ def canonical(value: Any) -> str:
         return "[" + "".join(map(canonical, value)) + "]"
     if isinstance(value, set | frozenset):
         return "[" + "".join(sorted(map(canonical, value))) + "]"
-    return "~" if value is None else canonical(simplified(value))
+    return canonical(simplified(value))
 
 
 def simplified(value: Any) -> Any:

@@ -183,10 +183,12 @@ def _noting_other_calls(run: Run, fields: FieldMap, mapped: Mapped) -> Run:
     """Calls under a name of the user's own may be the agent's, or those that were expected."""
     for key, folded, _ in mapped.shape.own:
         value = mapped.row[key]
-        value = structured(value) if type(value) is str else value
+        if type(value) is str and ("[" in value or "{" in value):
+            value = structured(value)
+        if type(value) is not list and type(value) is not dict:
+            continue
         if (
-            (type(value) is not list and type(value) is not dict)
-            or reads_as_expectation(folded)
+            reads_as_expectation(folded)
             or folded.startswith(_NOT_MADE)
             or fields.mentions(str(key))
         ):
