@@ -153,12 +153,15 @@ def test_the_judge_is_sampled_within_its_budget_and_its_misses_are_shown(project
     endpoint.script = notices_leaks
     rubric = 'rubric({"criteria": [{"id": "good", "description": "It is good."}]})'
     suite(project, mark=rubric, rows=6)
-    gated = project.gate("--gate-strength", "--gate-strength-budget=18", "--gate-no-cache")
+    flags = "--gate-strength", "--gate-strength-budget=18", "--gate-no-cache"
+    assert "24 judge calls" in project.gate(*flags, "--gate-dry-run").text
+    gated = project.gate(*flags)
     kinds = gated.run["strength"]["kinds"]
     assert endpoint.calls == gated.run["usage"]["calls"] == 6 + 18
     assert (kinds["personal_data"]["score"], kinds["personal_data"]["judge_missed"]) == (1, 0)
     assert (kinds["negation"]["judged"], kinds["negation"]["judge_missed"]) == (2, 2)
     assert "the judge graded 16 of 18 damaged runs as no worse" in gated.text
+    assert project.gate(*flags, "-n2", out="workers").run["strength"] == gated.run["strength"]
 
 
 def test_a_spent_budget_leaves_the_damage_unknown_and_the_result_standing(project, endpoint):
