@@ -41,9 +41,24 @@ class AuditLog:
             raise UsageError(f"cannot read the audit log {path}: {error.strerror}") from None
         except ValueError:
             # Starting afresh could close a breaker that was tripped.
-            raise UsageError(f"{path} is not a whole audit log; restore it from a copy") from None
+            raise self._damaged() from None
         check_format(last, path, "rollout audit log")
         self.state = load(State, last.get("state"), f"{path} is not a valid audit log")
+
+    def last_decision(self) -> dict[str, Any] | None:
+        """The latest decision's line, unless a reset has started the ramp again since."""
+        for line in reversed(self._lines):
+            try:
+                entry: dict[str, Any] = json.loads(line)
+                event = entry["event"]
+            except (ValueError, TypeError, KeyError):
+                raise self._damaged() from None
+            if event in ("decision", "reset"):
+                return entry if event == "decision" else None
+        return None
+
+    def _damaged(self) -> UsageError:
+        return UsageError(f"{self.path} is not a whole audit log; restore it from a copy")
 
     def record(self, event: str, **details: Any) -> None:
         entry = {"format": FORMAT, "time": now(), "event": event, **details, "state": self.state}

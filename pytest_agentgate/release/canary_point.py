@@ -1,5 +1,7 @@
 """The release point on business lift: what the canary decided, and whether its breaker tripped."""
 
+from typing import Any
+
 from pytest_agentgate.common.text import listed
 from pytest_agentgate.release.audit_log import AuditLog, default_log
 from pytest_agentgate.release.rollout_plan import Plan, load_plan
@@ -14,25 +16,54 @@ def business_lift(evidence: Evidence) -> Found:
     found = f"{decision} on day {lift.get('day')}, with {size} in {lift.get('metric')}"
     if decision == "rollback":
         raise Lacking(f"the canary decided {found}", failed=True, waivable=False)
-    if evidence.release.plan:
-        log = default_log(evidence.settings.root / evidence.release.plan)
-        if (breaker := AuditLog(log).state.breaker).tripped:
-            raise Lacking(
-                f"the breaker tripped on day {breaker.day}: {listed(breaker.reasons, 2)}; "
-                "once that is mended, close it with `agentgate canary --reset REASON`",
-                failed=True,
-                waivable=False,
-            )
+    logged = _logged_decision(evidence)
     if decision == "ramp":
+        if evidence.release.plan:
+            _check_metric(plan_of(evidence), lift.get("metric"))
         return "met", f"the canary decided {found}"
     if lift:
         raise Lacking(f"the canary has proven no gain: {found}; run it again on more days")
+    none_yet = "none yet"
+    if logged:
+        found = f"{logged.get('decision')} on day {logged.get('day')}"
+        if logged.get("decision") != "ramp":
+            raise Lacking(
+                f"the plan's canary last decided {found}: {listed(logged.get('reasons', []), 2)}; "
+                "run it again on more days"
+            )
+        none_yet = f"none for this run, and {found} in the audit log"
     plan = plan_of(evidence)
     if not plan.metric or "control" not in plan.buckets:
         raise Lacking(
-            f"{evidence.release.plan} needs a `metric` and a control bucket to measure lift"
+            f"{evidence.release.plan} needs a `metric`, and `control` under `buckets`, "
+            "to measure lift"
         )
-    return "met", f"none yet; the plan decides by the lift in {plan.metric} over its control bucket"
+    return "met", (
+        f"{none_yet}; the plan decides by the lift in {plan.metric} over its control bucket"
+    )
+
+
+def _logged_decision(evidence: Evidence) -> dict[str, Any] | None:
+    """The last one in the plan's audit log. A tripped breaker there blocks."""
+    if not evidence.release.plan:
+        return None
+    log = AuditLog(default_log(evidence.settings.root / evidence.release.plan))
+    if (breaker := log.state.breaker).tripped:
+        raise Lacking(
+            f"the breaker tripped on day {breaker.day}: {listed(breaker.reasons, 2)}; "
+            "once that is mended, close it with `agentgate canary --reset REASON`",
+            failed=True,
+            waivable=False,
+        )
+    return log.last_decision()
+
+
+def _check_metric(plan: Plan, measured: str | None) -> None:
+    if plan.metric and measured not in (plan.metric, plan.ratios.get(plan.metric, plan.metric)):
+        raise Lacking(
+            f"the canary ramped on {measured}, but the plan decides by {plan.metric}; "
+            "run it with --plan and no --metric"
+        )
 
 
 def plan_of(evidence: Evidence) -> Plan:
