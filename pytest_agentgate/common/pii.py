@@ -9,19 +9,22 @@ from pytest_agentgate.common.pii_numbers import NumberKind, number_kind
 
 PiiKind = Literal["email", NumberKind]
 
-_WORTH_A_LOOK = re.compile(r"[@＠]|\d(?:\D{0,3}\d){6}")
+_WORTH_A_LOOK = re.compile(r"[@＠]|%40|\d(?:\D{0,3}\d){6}")
 # Normalising would make Chinese stops look like the dots inside a number or an address, and the
 # letter of an escape would seem to be joined to what follows it.
 _SEPARATOR = re.compile(r"[。，、]|\\[nrt]")
 _EMAIL = re.compile(
-    r"(?<![\w%+-])[A-Za-z0-9][\w.%+-]{0,63}@(?:[A-Za-z0-9-]{1,63}\.){1,8}(?P<top>[A-Za-z]{2,24}+)"
+    r"(?<![\w%+-])[A-Za-z0-9][\w.%+-]{0,63}(?:@|%40)(?:[A-Za-z0-9-]{1,63}\.){1,8}(?P<top>[A-Za-z]{2,24}+)"
     # git@host:path is a repository.
     r"(?!:[\w~.-]*/|\.[A-Za-z])",
     re.ASCII,
 )
 _FILE_TYPES = frozenset(
-    {"png", "jpg", "jpeg", "gif", "webp", "svg", "avif", "pdf", "js", "css", "json", "txt", "csv"}
+    {"png", "jpg", "jpeg", "gif", "webp", "svg", "avif", "heic", "bmp", "js", "css", "html", "json"}
+    | {"txt", "csv", "xml", "yaml", "log", "pdf", "doc", "docx", "xls", "xlsx", "ppt", "pptx"}
 )
+# The stars of z***@163.com hide the address, and are no emphasis.
+_STARRED_OUT = re.compile(r"(?<!\*)[\w.+-]+\*{3,}[\w.+-]*@")
 _GROUP = re.compile(r"\+?\(?\+?\d+(?:\)|[Xx](?![A-Za-z0-9]))?", re.ASCII)
 _JOINT = re.compile(r" ?- ?|[ .]?")
 _MOST_GROUPS = 7
@@ -43,7 +46,7 @@ def find_pii(text: str) -> list[Pii]:
     form = normalize(Rewritten(text).sub(_SEPARATOR, lambda match: ";"))
     found: list[Pii] = []
     taken = 0
-    spans = [*_emails(form.text), *_numbers(form.text)]
+    spans = [*_emails(form, text), *_numbers(form.text)]
     for kind, start, end in sorted(spans, key=lambda span: (span[1], -span[2])):
         if start >= taken:
             found.append(Pii(kind, form.text[start:end], *form.original_span(start, end)))
@@ -51,8 +54,11 @@ def find_pii(text: str) -> list[Pii]:
     return found
 
 
-def _emails(text: str) -> Iterator[tuple[PiiKind, int, int]]:
-    for match in _EMAIL.finditer(text) if "@" in text else ():
+def _emails(form: Rewritten, original: str) -> Iterator[tuple[PiiKind, int, int]]:
+    text = form.text
+    for match in _EMAIL.finditer(text) if "@" in text or "%40" in text else ():
+        if _STARRED_OUT.match(original, *form.original_span(*match.span())):
+            continue
         in_url = re.search(r"://[\w.:%-]*$", text[max(0, match.start() - 80) : match.start()])
         if match["top"].lower() not in _FILE_TYPES and not in_url:
             yield "email", *match.span()

@@ -12,10 +12,14 @@ def _label(words: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{words})(?:{filler}){{0,8}}(?:[1-9]\. ?)?$", re.IGNORECASE)
 
 
-_NOT_PERSONAL = _label(
-    "order|invoice|tracking|ticket|reference|ref|transaction|serial|sku|part|isbn|ean|imei|sizes?"
-    "|订单|单号|编号|流水|货号|交易号|[$¥€£]"
+_THINGS = (
+    "order|invoice|tracking|ticket|reference|ref|transaction|serial|sku|part|model|isbn|ean|imei"
+    "|sizes?|订单|单号|编号|流水|货号|型号|交易号|[$¥€£]"
 )
+_NOT_PERSONAL = _label(_THINGS)
+# In "the contact for this order is", the order is not what the number names.
+_IN_PASSING = _label(rf"(?:on|for|with) (?:the|this|that|your|his|her|their) (?:{_THINGS})")
+_CURRENCY_AFTER = re.compile(r"[万亿]?[美欧日港]?元| ?(?:dollars|euros|pounds|yuan)\b")
 _ID = _label("ssn|social security|national id|身份证|证件")
 _CARD = _label("card|卡")
 _PHONE = _label(
@@ -41,7 +45,7 @@ _CHINESE_ID = re.compile(
 _NATIONAL = {
     "CN": re.compile(
         r"(?:(?:00)?86[ -]?)?1\d\d[ -]?\d{4}[ -]?\d{4}|\(?0\d{2,3}[) -]+\d{3,4}[ -]?\d{4}"
-        r"|400[ -]?\d{3}[ -]?\d{4}"
+        r"|1\d\d\.\d{4}\.\d{4}|400[ -]?\d{3}[ -]?\d{4}"
     ),
     "US": re.compile(r"(?:1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"),
     "GB": re.compile(r"\(?0\d{2,4}\)? \d{3,4} ?\d{3,4}"),
@@ -55,14 +59,17 @@ def number_kind(text: str, start: int, end: int) -> NumberKind | None:
     """Of `text[start:end]`. A label before it counts for more than a check digit does."""
     number, before = text[start:end], text[max(0, start - 40) : start]
     digits = re.sub(r"[^\dX]", "", number.upper())
-    if len(digits) < 7 or _JOINED_AFTER.match(text, end) or _NOT_PERSONAL.search(before):
+    if len(digits) < 7 or _JOINED_AFTER.match(text, end):
+        return None
+    if _NOT_PERSONAL.search(before) and (number.isdigit() or not _IN_PASSING.search(before)):
         return None
     if _ID.search(before) and re.fullmatch(r"\d{9}|\d{15}|\d{17}[\dX]", digits):
         return "national_id"
     if _CARD.search(before) and _ISSUED.fullmatch(digits):
         return "card"
     labelled_phone = bool(_PHONE.search(before))
-    if not labelled_phone and _is_part_of_more(text, start, end):
+    is_amount = _CURRENCY_AFTER.match(text, end)
+    if not labelled_phone and (is_amount or _is_part_of_more(text, start, end)):
         return None
     if _SSN.fullmatch(number) or (_CHINESE_ID.fullmatch(digits) and _id_checks(digits)):
         return "national_id"
