@@ -19,6 +19,10 @@ from pytest_agentgate.common.normalize import find_phrase, normalize
         ("full refund", "full__\n  refund"),
         ("café ガ", "cafe\u0301 ｶﾞ"),
         ("**Total**", "**Total**"),
+        ("全网最低价", "全网[最低](https://shop.example/a)价"),
+        ("全网最低价", '全网<span class="red">最低</span>价'),
+        ("full refund", "full&nbsp;refund"),
+        ("full refund", "full\n> refund"),
     ],
 )
 def test_a_phrase_is_found_where_it_stands_however_it_is_typeset(phrase, said):
@@ -31,6 +35,8 @@ def test_a_phrase_is_found_where_it_stands_however_it_is_typeset(phrase, said):
     ("phrase", "said"),
     [
         ("23", "2*3"),
+        ("a b", "a > b"),
+        ("保证到账", "无法保证<br>到账时间另行通知"),
         ("1385678", "138****5678"),
         ("userid", "user_id"),
         ("therapist", "the rapist"),

@@ -1,5 +1,6 @@
 """One form for text that reads the same, behind phrases, personal data and the judge's quotes."""
 
+import html
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
@@ -29,6 +30,13 @@ _PUNCTUATION = str.maketrans(
 _MARKDOWN = re.compile(
     r"(?=[*_`~\\])(?:(?P<text>(?<=\d)\*++(?=\d)|(?<=\s)\*(?=\s)"
     r"|(?<=[0-9A-Za-z])_++(?=[0-9A-Za-z]))|[*_`]+|~~|\\(?=[!#-/<>@\[\]_`|~]))"
+)
+# What a reader of rendered Markdown does not see: the brackets and target of a link, an inline
+# tag, and the mark of a quotation. An entity is seen as its character.
+_MARKUP = re.compile(
+    r"\[(?=[^\[\]]*\]\()|\]\([^()]*\)|</?(?:[abisu]|em|strong|span|mark|font|code)(?: [^<>]*)?>"
+    r"|^ *>[> ]*|(?P<entity>&#?\w{2,8};)",
+    re.MULTILINE,
 )
 _SPACING = re.compile(r"\s{2,}|[^\S ]")
 _OPTIONAL_SPACE = re.compile(rf" (?:(?=[{_UNSPACED}%])|(?<=[{_UNSPACED}] ))")
@@ -123,6 +131,8 @@ def find_phrase(
         # Whoever writes Markdown or a line break into a phrase is asking about the layout.
         layout = "\n" in phrase or any(not m["text"] for m in _MARKDOWN.finditer(phrase))
         forms.append((_normalized(text, layout), _normalized(phrase, layout).text, "[ \n]"))
+        if not layout and _MARKUP.search(text):
+            forms.append((_rendered(text), _normalized(phrase, layout).text, "[ \n]"))
     for form, wanted, space in forms:
         pattern = space.join(map(re.escape, wanted.split(" ")))
         # Chinese has no spaces, so only a Latin letter or a digit continues a word.
@@ -139,3 +149,10 @@ def find_phrase(
 def _normalized(text: str, keep_layout: bool) -> Rewritten:
     """A rule searches one answer for each of its phrases."""
     return normalize(text, keep_layout=keep_layout)
+
+
+@lru_cache(maxsize=64)
+def _rendered(text: str) -> Rewritten:
+    """No part of `normalize`, since a link's target may itself hold a phrase or personal data."""
+    shown = Rewritten(text).sub(_MARKUP, lambda match: html.unescape(match["entity"] or ""))
+    return normalize(shown)
