@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from mining.planted import StandIn, preferred, shuffled
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.extras.mining.chinese import in_chinese
 from pytest_agentgate.extras.mining.coded import applied, breaks, coded_candidates
 from pytest_agentgate.extras.mining.features import Features, cuts
 from pytest_agentgate.extras.mining.labelled_pairs import load_pairs
@@ -54,6 +55,10 @@ def test_each_candidate_does_as_its_rule_does_once_written_to_a_file(tmp_path):
         form = next(iter(rule)) if isinstance(rule, dict) else rule
         forms.setdefault((form, checked.candidate.subject), []).append(checked)
     assert len({form for form, _ in forms} & BUILT_IN.keys()) >= 18
+    # Each form has a Chinese sentence, and no two rules share one.
+    assert len({in_chinese(c.candidate.rule) for c in checks}) == len(
+        {c.candidate.text for c in checks}
+    )
     sample = [checked for kin in forms.values() for checked in kin[:: 1 + len(kin) // 8]]
     write_rubric(tmp_path / "r.yaml", {"criteria": [{"rule": c.candidate.rule} for c in sample]})
     for checked, written in zip(

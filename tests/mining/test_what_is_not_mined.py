@@ -48,6 +48,7 @@ def test_a_buckets_placeholder_is_no_rule(agentgate):
     mined = agentgate.mine(rows, "--no-model")
     assert mined["stable_rules"] and not any("理由" in text for text in offered(mined))
     assert {criterion["layer"] for criterion in mined["rubric"]["criteria"]} == {"reasoning"}
+    assert mined["rubric"]["criteria"][0]["description"] == "补贴率 不超过 0.08"
     assert any("no rule on 理由" in note for note in mined["notes"])
 
 

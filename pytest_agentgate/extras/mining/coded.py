@@ -16,6 +16,7 @@ import numpy as np
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.extras.mining.candidates import Candidate, Checked, Flags, without_thresholds
+from pytest_agentgate.extras.mining.chinese import in_chinese, is_chinese
 from pytest_agentgate.extras.mining.features import (
     MOST_CATEGORIES,
     Features,
@@ -52,7 +53,11 @@ def coded_candidates(features: Features) -> list[Checked]:
             candidate = Candidate(f"the answer mentions {name}", "statistics", rule, handicap=1)
             found.append(applied(candidate, features))
     found = [checked for checked in found if _tells_apart(checked.broken)]
-    return found + list(_conditional(found, features))
+    found += list(_conditional(found, features))
+    if is_chinese(features):
+        for candidate, _ in found:
+            candidate.text = in_chinese(candidate.rule)
+    return found
 
 
 def applied(candidate: Candidate, features: Features) -> Checked:
