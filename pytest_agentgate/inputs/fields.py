@@ -93,6 +93,7 @@ _NO = frozenset(
             "不",
             "无",
             "不是",
+            "正常",
             "假",
         ],
     )
@@ -110,6 +111,11 @@ _NEGATIONS = (
     "不",
     "不要",
     "不用",
+    "不必",
+    "不会",
+    "不需要",
+    "暂不",
+    "noneedto",
     "无需",
     "未",
     "非",
@@ -215,7 +221,7 @@ def parse_reason(value: Any, field: str) -> str | None:
     names = _SWITCHES[field]
     if key in _YES or key in names:
         return f"marked {field} in the dataset"
-    if any(key == negation + name for negation in _NEGATIONS for name in names):
+    if any(key == negation + name for negation in _NEGATIONS for name in ("", *names)):
         return None
     # One word may as well mean "no" as be a reason, and a wrong guess would drop the case.
     words = re.findall(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+", text)

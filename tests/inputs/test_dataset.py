@@ -397,6 +397,12 @@ def test_a_word_that_is_not_understood_is_an_error(load, row, message):
         load([{"input": "a", **row}])
 
 
+@pytest.mark.parametrize("field", ["skip", "xfail"])
+def test_a_negation_excuses_no_case(load, field):
+    words = ["不会", "正常", "never", "不需要跳过" if field == "skip" else "不需要"]
+    assert not any(getattr(case, field) for case in load([{"input": w, field: w} for w in words]))
+
+
 def test_only_a_yes_or_a_reason_skips(load):
     words = [
         "不跳过",

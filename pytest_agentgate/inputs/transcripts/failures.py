@@ -1,5 +1,6 @@
 """Whether a tool's result says that the tool failed."""
 
+import ast
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -24,6 +25,16 @@ _ERROR_TEXT = re.compile(
 )
 # Most results are long and healthy, and need not be parsed.
 _WORTH_PARSING = ("rror", '"err', "uccess", '"ok"', '"status', 'ode"')
+# A longer text holds data. A shorter one is always parsed, however its keys are spelt.
+_LONGEST_ENVELOPE = 400
+# The names that other services give to the keys of an envelope.
+_USUAL_NAMES = {
+    **dict.fromkeys(("ret", "retcode", "resultcode", "respcode", "状态码"), "code"),
+    **dict.fromkeys(("retmsg", "resultmsg", "respmsg", "消息", "错误信息"), "msg"),
+    **dict.fromkeys(("成功", "是否成功"), "success"),
+    "错误码": "errorcode",
+}
+_FAILED = ("fail", "failed", "failure")
 _ERROR_CODES = ("errcode", "errorcode", "errno", "exitcode", "returncode")
 _FINE = re.compile(r"0*|2\d\d|ok|none|noerror|success\w*|.{0,4}成功")
 
@@ -33,9 +44,10 @@ def failure_in(result: Any) -> str | None:
     if isinstance(result, str):
         if _ERROR_TEXT.match(result):
             return result
-        if not any(map(result.__contains__, _WORTH_PARSING)):
-            return None
-        result = structured(result)
+        if len(result) <= _LONGEST_ENVELOPE:
+            result = _printed_dict(result) or structured(result)
+        elif any(map(result.__contains__, _WORTH_PARSING)):
+            result = structured(result)
     # Bedrock wraps a tool's text as [{"text": ...}], and Google ADK as {"result": ...}.
     if isinstance(result, list) and len(result) == 1 and fields(result[0]).keys() == {"text"}:
         return failure_in(result[0]["text"])
@@ -44,10 +56,12 @@ def failure_in(result: Any) -> str | None:
     if result.keys() == {"result"}:
         return failure_in(result["result"])
     data = {bare(key): value for key, value in result.items()}
+    for name in sorted(data.keys() & _USUAL_NAMES):
+        data.setdefault(_USUAL_NAMES[name], data.pop(name))
     error = data.get("error") or data.get("errorresponse")
     if error is True or data.get("iserror") is True:
         return as_text(readable(result.get("content") or result))
-    if error:
+    if error and not (isinstance(error, str) and bare(error) in ("none", "null", "false")):
         return as_text(error)
     return as_text(result) if _envelope_failed(data) else None
 
@@ -63,10 +77,22 @@ def mark_failures(run: Run, patterns: Iterable[str | re.Pattern[str]]) -> None:
                 call.error = text or "failed"
 
 
+def _printed_dict(text: str) -> Any:
+    """Many agents hand the model `str(result)`, which is no JSON."""
+    if not text.startswith("{'"):
+        return None
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return None
+
+
 def _envelope_failed(data: Fields) -> bool:
     succeeded = first(data, "success", "issuccess", "ok")
     if isinstance(succeeded, bool):
         return not succeeded
+    if isinstance(succeeded, str) and succeeded.lower() == "false":
+        return True
     if any(_is_bad_code(data.get(key)) for key in _ERROR_CODES) or data.get("status") == "error":
         return True
     # Beside data, `code` and `status` may describe a coupon or a payment, and not the call.
@@ -79,7 +105,7 @@ def _envelope_failed(data: Fields) -> bool:
         return False
     code = first(data, "code", "statuscode", "status")
     is_number = as_text(code).lstrip("-").isdecimal()
-    return (is_number and _is_bad_code(code)) or data.get("status") in ("fail", "failed", "failure")
+    return (is_number and _is_bad_code(code)) or bare(data.get("status")) in _FAILED
 
 
 def _is_bad_code(code: Any) -> bool:
