@@ -1,7 +1,7 @@
 """How often the canary ramps on simulated exports that have no row for a day without a sale.
 
 Each run is looked at daily, with default settings, until it ramps or rolls back or 14 days pass.
-Usage: python benchmarks/rollout_absent.py [RUNS [EFFECT...]]
+Usage: python benchmarks/rollout_absent.py [RUNS [EFFECT or DESIGN...]]
 """
 
 import sys
@@ -65,7 +65,9 @@ def ending(experiment: Experiment) -> str:
 def main() -> None:
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 100
     print("| treatment | design | absent | ramps | rolls back |")
-    for name, design, absent in product(sys.argv[2:] or EFFECTS, ITEMS, (0.3, 0.5, 0.7)):
+    designs = [word for word in sys.argv[2:] if word in ITEMS]
+    effects = [word for word in sys.argv[2:] if word not in ITEMS]
+    for name, design, absent in product(effects or EFFECTS, designs or ITEMS, (0.3, 0.5, 0.7)):
         random = np.random.default_rng(list(f"{design} {name} {absent}".encode()))
         ends = [ending(simulate(design, absent, EFFECTS[name], random)) for _ in range(runs)]
         shares = " | ".join(f"{ends.count(end) / runs:.1%}" for end in ("ramp", "rollback"))

@@ -55,6 +55,13 @@ def test_the_lift_is_that_of_the_export_with_its_zeros(agentgate, blank):
         assert worked_out.lift[figure] == pytest.approx(whole.lift[figure])
 
 
+def test_ranks_must_be_clearer_where_zeros_were_put_back(agentgate):
+    """With this seed, chance alone puts an unchanged treatment just past the usual boundary."""
+    rows = orders(1, 1, paired=False, days=4, items=100, seed=25).filter(SOLD.any().over("item"))
+    assert agentgate("canary", rows, "--absent=zero").decision == "rollback"
+    assert agentgate("canary", rows.filter(SOLD), "--absent=zero").decision == "hold"
+
+
 def lose(rows, bucket, share):
     lost = np.random.default_rng(0).random(len(rows)) < share
     return rows.filter(~((pl.col("bucket") == bucket) & lost))
@@ -126,6 +133,31 @@ def test_an_events_days_are_set_apart_and_reported(agentgate, sale):
     assert result.notes == ["set apart 2 days of 大促"]
 
 
+def test_an_event_that_sets_nothing_apart_is_named(agentgate, sale):
+    (note,) = agentgate("canary", sale, "--event=大促=40..50").notes
+    assert "nothing apart for 大促 (40..50)" in note
+
+
+def test_a_second_event_of_one_name_does_not_replace_the_first(agentgate, sale, capsys):
+    with pytest.raises(SystemExit):
+        agentgate("canary", sale, "--event=sale=4", "--event=sale=5")
+    assert "sale is given twice" in capsys.readouterr().err
+
+
+def test_harm_during_an_event_is_among_the_reasons(agentgate, simulate):
+    slump = pl.when((pl.col("day") == 4) & TREATED).then(0.2).otherwise(1)
+    rows = simulate(1, 1.3, paired=True).with_columns(pl.col("gmv") * slump)
+    result = agentgate("canary", rows, "--event=sale=4")
+    assert (result.decision, "did harm during sale" in result.reasons[-1]) == ("ramp", True)
+
+
+def test_an_event_that_is_over_cannot_test_a_clean_set(agentgate, simulate):
+    rows = simulate(1, 1.5, paired=True, items=40, noise=0.1)
+    agentgate("converge", rows, "--event=sale=4", "--out=clean.json")
+    result = agentgate("canary", rows, "--event=sale=4", "--items=clean.json")
+    assert (result.status, "days that followed" in result.error) == (2, True)
+
+
 def test_limits_hold_during_an_event(agentgate, sale):
     plan = {"events": {"sale": "4..5"}, "limits": {"budget": {"column": "spend", "total": 1900}}}
     assert agentgate("canary", sale, plan=plan).decision == "rollback"
@@ -137,7 +169,10 @@ def test_nothing_ramps_while_an_event_is_under_way(agentgate, simulate, days):
     assert (result.decision, "sale is under way" in result.reasons[0]) == ("hold", True)
 
 
-@pytest.mark.parametrize(("days", "problem"), [("5..4", "ends before"), ("soon", "is no day")])
+@pytest.mark.parametrize(
+    ("days", "problem"),
+    [("5..4", "ends before"), ("soon", "is no day"), ("2026-11-11", "look like 1")],
+)
 def test_a_bad_event_is_refused(agentgate, sale, days, problem):
     result = agentgate("canary", sale, f"--event=sale={days}")
     assert (result.status, problem in result.error) == (2, True)

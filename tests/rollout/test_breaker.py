@@ -98,7 +98,8 @@ def test_each_stage_of_the_ramp_needs_its_own_proof(agentgate, simulate):
 
 def test_results_are_stored_in_a_run(agentgate, simulate):
     rows = simulate(1, 1.5, paired=True, items=20)
-    assert agentgate("canary", rows, "--run", "run").status == 2
+    assert "holds no test run" in agentgate("canary", rows, "--run", "run").notes[-1]
+    assert [path.name for path in Path("run").iterdir()] == ["canary.json"]
     write_json(Path("run/run.json"), RunRecord(1, "id", "pass", partial=False))
     lift = agentgate("canary", rows, "--run", "run").lift
     clean = agentgate("converge", rows, "--run", "run").clean_set

@@ -34,6 +34,7 @@ from pytest_agentgate.model.rollout import (
 )
 from pytest_agentgate.release.audit_log import State
 from pytest_agentgate.release.rollout_plan import BUCKETS, Plan
+from pytest_agentgate.report.lift_wording import lift_text
 
 
 def canary(source: Path, plan: Plan, state: State | None = None) -> CanaryResult:
@@ -60,7 +61,9 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
     absence = read_absence(exported, plan, paired=plan.design == "paired")
     experiment = absence.experiment
     measured = measure(experiment, plan)
-    evidence = MetricEvidence(measured, plan)
+    # An item of a split design shows only with its first sale, and then gains zeros in the past.
+    restated = plan.design == "split" and absence.meaning == "zero" and experiment is not exported
+    evidence = MetricEvidence(measured, plan, restated)
     present = np.flatnonzero(measured.daily.rows.any(axis=0))
     lifts = {TREATMENT: evidence.lifts(TREATMENT)}
     if STABILITY in present:
@@ -106,6 +109,12 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
         notes=[*ordinary.notes, *measured.notes],
     )
     _overrule(result, state.breaker)
+    result.reasons += [
+        f"the treatment did harm during {event.name}, which this decision leaves out: "
+        + lift_text(event.lift)
+        for event in events
+        if _shows_harm(event.lift, plan)
+    ]
     if share is not None:
         moves = {"ramp": plan.ramp[min(stage + 1, len(plan.ramp) - 1)], "rollback": 0.0}
         result.ramp = RampPosition(
@@ -125,6 +134,11 @@ def _events(experiment: Experiment, plan: Plan, *, zeros: bool) -> list[EventRes
             lift = MetricEvidence(measure(during, plan), plan).lifts(TREATMENT)[-1]
         results.append(EventResult(name, [day.label for day in days], lift))
     return results
+
+
+def _shows_harm(lift: Lift, plan: Plan) -> bool:
+    best = lift.high if plan.sign > 0 else lift.low
+    return best is not None and plan.sign * best < 0
 
 
 def _current_stage(whole: Experiment, plan: Plan, state: State) -> tuple[int, Experiment]:

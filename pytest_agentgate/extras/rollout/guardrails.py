@@ -58,8 +58,16 @@ def _bounded(
     # Sums of decimals land a hair off the limit that they meet exactly.
     ok = bool((value >= limit if least else value <= limit) or np.isclose(value, limit, 1e-12, 0))
     side = "within" if ok else "under" if least else "over"
-    message = f"{what} is {value:,.7g}, {side} the limit of {limit:,.7g}"
+    message = f"{what} is {_beside(value, limit)}, {side} the limit of {limit:,.12g}"
     return CanaryCheck(name, ok, message, float(value), limit)
+
+
+def _beside(value: float, limit: float) -> str:
+    """Three digits or the whole number, and more where rounding would reach or cross the limit."""
+    for digits in range(max(3, len(f"{abs(value):.0f}")), 18):
+        if np.sign(float(f"{value:.{digits}g}") - limit) == np.sign(value - limit):
+            return f"{value:,.{digits}g}"
+    return f"{value:,}"
 
 
 def _no_data(name: str, column: str) -> CanaryCheck:

@@ -24,6 +24,8 @@ from pytest_agentgate.release.rollout_plan import Plan
 
 # Shares of the plan's alpha. The three signs of harm mostly fire together on the same chance.
 _GAIN, _HARM_IN_MEAN, _HARM_IN_RANKS, _LATE_HARM = 0.5, 0.2, 0.8, 0.04
+# Looks at restated days have had chances of their own to be wrong, which no boundary counts.
+_HARM_IN_RESTATED_RANKS = 0.3
 # Chance puts the treatment behind two buckets about a third as often as behind one.
 _BEHIND_EACH = 2.2
 # The one-sided 5% and 0.5% points of a single look.
@@ -39,6 +41,8 @@ class Reading(NamedTuple):
 class MetricEvidence:
     measured: Measurement
     plan: Plan
+    # Whether earlier looks had other items and rows for the days that they share with this one.
+    restated: bool = False
 
     def lifts(self, bucket: int) -> list[Lift]:
         chances = (self.plan.alpha * _GAIN, self.plan.alpha * self._mean_share)
@@ -89,7 +93,8 @@ class MetricEvidence:
         if self._ranks is None:
             return None
         # A few large items can hide a harm from the mean, but not from ranks.
-        ranks_low = self._crossed(self._ranks, bucket, base, _HARM_IN_RANKS)
+        share = _HARM_IN_RESTATED_RANKS if self.restated else _HARM_IN_RANKS
+        ranks_low = self._crossed(self._ranks, bucket, base, share)
         if ranks_low and not self._mean_objects(bucket, base):
             return "the treatment's items rank below control's"
         if (

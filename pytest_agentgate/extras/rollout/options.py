@@ -14,9 +14,21 @@ def assignment(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+class _EachNameOnce(argparse.Action):
+    """Assignments become a mapping, where a second value would silently replace the first."""
+
+    def __call__(
+        self, parser: object, args: argparse.Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        given, (name, value) = getattr(args, self.dest), values
+        if dict(given).get(name, value) != value:
+            raise argparse.ArgumentError(self, f"{name} is given twice; give each name one value")
+        setattr(args, self.dest, [*given, values])
+
+
 def add_assignments(parser: argparse.ArgumentParser, flag: str, form: str, meaning: str) -> None:
     parser.add_argument(
-        flag, type=assignment, action="append", default=[], metavar=form, help=meaning
+        flag, type=assignment, action=_EachNameOnce, default=[], metavar=form, help=meaning
     )
 
 

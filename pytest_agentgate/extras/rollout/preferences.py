@@ -162,6 +162,8 @@ def _comparisons(arms: pl.DataFrame, sign: int) -> pl.DataFrame:
         arms.join(arms, on=["item", "day", "conditions"])
         .filter(pl.col("bucket") < pl.col("bucket_right"))
         .filter(pl.col("strategy") != pl.col("strategy_right"))
+        # Sums in a fixed order, so that one export always gives the same last digits.
+        .sort("day")
         .group_by(_KEYS)
         .agg(
             pl.col("score", "score_right").mean(),

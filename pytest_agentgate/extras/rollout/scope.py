@@ -7,7 +7,7 @@ import polars as pl
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.storage import read_versioned
 from pytest_agentgate.common.text import counted, listed
-from pytest_agentgate.extras.rollout.cells import Day, is_date
+from pytest_agentgate.extras.rollout.cells import Day, is_date, read_day
 from pytest_agentgate.extras.rollout.experiment import Experiment, position
 from pytest_agentgate.model.rollout import ConvergeResult
 from pytest_agentgate.model.run_files import CONVERGE
@@ -22,6 +22,11 @@ def event_days(experiment: Experiment, plan: Plan) -> dict[str, list[Day]]:
         since, until = position(first), position(last or first)
         if until < since:
             raise UsageError(f"the event {name} ends before it starts; write FIRST..LAST")
+        if is_date(read_day(first.strip())) != is_date(experiment.days[0]):
+            raise UsageError(
+                f"the event {name} is on {span}, but the days of {experiment.source} look like "
+                f"{experiment.days[0].label}; write its days in the same way"
+            )
         if days := [day for day in experiment.days if since <= day.position <= until]:
             found[name] = days
     if found and plan.summary == "cumulative":
@@ -37,6 +42,11 @@ def without_events(experiment: Experiment, plan: Plan) -> Experiment:
     events = event_days(experiment, plan)
     apart = {day for days in events.values() for day in days}
     notes = [f"set apart {counted(len(days), 'day')} of {name}" for name, days in events.items()]
+    # A calendar may well hold other months' events, but a wrong year must not go unnoticed.
+    if elsewhere := [
+        f"{name} ({span})" for name, span in plan.events.items() if name not in events
+    ]:
+        notes.append(f"set nothing apart for {listed(elsewhere)}: no such day was read")
     ordinary = experiment.on_days([day for day in experiment.days if day not in apart])
     return replace(ordinary, set_apart=sorted(apart), notes=experiment.notes + notes)
 
@@ -75,7 +85,9 @@ def of_clean_set(experiment: Experiment, plan: Plan, *, later_days: bool = False
         for day in experiment.days
         if day.label not in chosen.combined or not (same_file or is_date(day))
     ]
-    if not fresh:
+    # An event's days chose no item, but those that lie among the days that did are no new days.
+    apart = {day for days in event_days(experiment, plan).values() for day in days}
+    if experiment.days[-1] not in fresh and apart.issuperset(fresh):
         raise UsageError(
             f"the Clean Set was chosen on these very days of {experiment.source}, so they can't "
             "test it; export the days that followed"
