@@ -3,13 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from pytest_agentgate.common.jsonio import as_text
 from pytest_agentgate.common.normalize import Span
 from pytest_agentgate.common.secrets import redact
-from pytest_agentgate.judge.quotes import Searchable, Word, comparable, open_ends
+from pytest_agentgate.judge.quotes import (
+    UNSPACED_LETTER,
+    Searchable,
+    Word,
+    as_shown,
+    comparable,
+    open_ends,
+)
 from pytest_agentgate.model.grades import FlawedQuote, Quote, QuoteFlaw
 from pytest_agentgate.model.run import Run
 
@@ -17,6 +24,7 @@ __all__ = ["Passages", "comparable"]
 
 # A passage is measured in points: two for a word of four letters or a number of two digits, and
 # one for a shorter word or a Chinese character. Most languages keep short words for their grammar.
+# A letter of a script without spaces, such as Thai, has half a point.
 _PASSAGE_POINTS = 4
 # Less will do for a whole clause, and for a part of a quote that skips within one sentence.
 _CLAUSE_POINTS = 3
@@ -92,7 +100,8 @@ class Passages:
     def _findings(self, quote: str) -> Iterator[Quote]:
         # The same words may stand in the prompt and in the answer; the agent's own come first.
         alone = [(piece,) for piece in self._pieces if piece.is_agents]
-        for pieces in (*alone, self._pieces):
+        shown = ((piece._replace(text=as_shown(piece.text)),) for (piece,) in alone)
+        for pieces in chain(alone, [self._pieces], shown):
             if pieces not in self._searchable:
                 self._searchable[pieces] = Searchable([piece.text for piece in pieces])
             text = self._searchable[pieces]
@@ -124,9 +133,16 @@ def _flaw(
     return "too_short" if _points(text, own) < least else None
 
 
-def _points(text: Searchable, words: Sequence[Word]) -> int:
-    spellings = map(text.spelling, words)
-    return sum(2 if len(word) >= (2 if word[0].isdigit() else 4) else 1 for word in spellings)
+def _points(text: Searchable, words: Sequence[Word]) -> float:
+    return sum(_points_of(text.spelling(word)) for word in words)
+
+
+def _points_of(word: str) -> float:
+    if word[0].isdigit():
+        return 2 if len(word) >= 2 else 1
+    if UNSPACED_LETTER.match(word):
+        return 0.5
+    return 2 if len(word) >= 4 else 1
 
 
 def _cut_off(quote: str, spans: Sequence[Span], text: Searchable) -> Iterator[str]:

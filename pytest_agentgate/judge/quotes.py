@@ -1,5 +1,6 @@
 """Finds a quote in a text by its words, whatever became of case, spacing and punctuation."""
 
+import html
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -10,8 +11,17 @@ from pytest_agentgate.common.normalize import Rewritten, Span, normalize
 
 # Chinese, Japanese and Korean, in which one character says about as much as a short word.
 _SYLLABIC = "\u3040-\u30fa\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+# Thai, Lao, Burmese and Khmer put no spaces between words, so each letter is read as one.
+_UNSPACED = "\u0e01-\u0edf\u1000-\u109f\u1780-\u17dd"
+UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 # A decimal point is kept, since 1.5 is not 15.
-_WORD = re.compile(rf"[^\W\d_{_SYLLABIC}]+|\d+(?:\.\d+)?|[{_SYLLABIC}]")
+_WORD = re.compile(
+    rf"[^\W\d_{_SYLLABIC}{_UNSPACED}]+|\d+(?:\.\d+)?|[{_SYLLABIC}]|(?=\w)[{_UNSPACED}]"
+)
+# The target of a Markdown link, and the tags of HTML that a chat window shows as formatting.
+_MARKUP = re.compile(
+    r"(?<=\])\([^\s()]+\)|</?(?:a|b|i|u|em|strong|code|span|p|br|ul|ol|li)(?:[ /][^<>]*)?>"
+)
 _ESCAPE = re.compile(r"(?P<codes>(?:\\++u[0-9a-fA-F]{4})+)|\\++(?P<space>[nrt])?|&lt;")
 _ONE_CODE = re.compile(r"\\++u(?![dD][89a-fA-F])([0-9a-fA-F]{4})")
 # A step's tag, which the judge may copy from its prompt, also stands for a gap.
@@ -57,6 +67,11 @@ def _read(text: str) -> tuple[Rewritten, str]:
 def comparable(text: str) -> str:
     """The words of `text`, joined, without anything that a faithful quote may change."""
     return _read(text)[1]
+
+
+def as_shown(text: str) -> str:
+    """`text` as its reader sees it, which is how a judge may quote it."""
+    return html.unescape(_MARKUP.sub(" ", text))
 
 
 def fragments(quote: str) -> list[str]:
