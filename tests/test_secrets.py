@@ -40,6 +40,21 @@ def test_a_secret_is_known_by_its_name_whenever_it_is_set(monkeypatch, name, val
     assert secrets.redact("postgres://db/prod service_account").count("[") == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("KEY_VAULT_REGION", "eu-central-1"),
+        ("AUTH_SCOPE", "read:orders write:orders"),
+        ("TOKEN_TIMEZONE", "America/New_York"),
+        ("SSL_KEY", "/etc/ssl/private/not-on-this-machine.pem"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "~/keys/shop-2.json"),
+    ],
+)
+def test_a_setting_or_a_files_path_is_no_secret(name, value):
+    secrets.protect_named({name: value})
+    assert not secrets.reveals_secret(f"Use {value}.")
+
+
 @pytest.mark.parametrize("word", ["password", "Postgres", "not-needed", "12345678", "sk-xxxxxxxx"])
 def test_an_ordinary_word_is_no_secret(word):
     secrets.protect(word)

@@ -21,6 +21,9 @@ _DESCRIBES = frozenset(
 _PUBLIC = frozenset({"public", "publishable", "sort", "partition", "routing", "idempotency"})
 _ASSIGNMENT = re.compile(r"(?:^|[?&;, ])([\w-]{1,40})=([^&;,\s]+)")
 _WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]++|[A-Z]++)(?:[-_. ]|$))+")
+# Words and small numbers, such as eu-central-1 or read:users.
+_SETTING = re.compile(r"(?:(?:[A-Z]?[a-z]++|[A-Z]++|\d{1,2})(?:[-_. :/]|$))+")
+_FILE = re.compile(r"(?:~|\.{0,2}|[A-Z]:)[/\\][\w./\\ -]+\.[a-z][a-z\d]{1,3}")
 _UNPRONOUNCEABLE = re.compile(r"(?i)[b-df-hj-np-tv-xz]{5}")
 
 
@@ -50,7 +53,7 @@ def secrets_in(name: str, value: str) -> Iterator[str]:
         yield from re.findall(r"://(\w{20,})@", value)
         if "webhook" in name.lower() or _names_secret(name, value):
             yield from re.findall(r"/([\w-]{20,})$", value)
-    elif _names_secret(name, value) and not os.path.exists(value):
+    elif _names_secret(name, value) and not (_FILE.fullmatch(value) or os.path.exists(value)):
         yield from value.split(",")
 
 
@@ -62,4 +65,4 @@ def _names_secret(name: str, value: str) -> bool:
     if _SECRET_WORD.fullmatch(words[-1]):
         return True
     # API_KEY_PROD holds a key. AUTH_MODE holds words.
-    return words[-1] not in _DESCRIBES and not _WORDS.fullmatch(value)
+    return words[-1] not in _DESCRIBES and not _SETTING.fullmatch(value)
