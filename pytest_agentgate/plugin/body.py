@@ -41,6 +41,8 @@ class Body:
     is_empty: bool
     # Whether it patches with a fixture, which the agent must then wait for.
     patches: bool
+    # Whether it sets up fixtures that its arguments do not name. Any of them may patch.
+    requests_fixtures: bool
 
     @classmethod
     def of(cls, test: Any, name: str) -> "Body":
@@ -55,8 +57,16 @@ class Body:
         )
         used = {i.argval for i in instructions if isinstance(i.argval, str)}
         used.update(n for i in instructions if isinstance(i.argval, tuple) for n in i.argval)
-        patches = bool(_PATCHERS & used & set(inspect.signature(function).parameters))
-        return cls(function, cell, bool(cell or not wrapper), is_empty and not wrapper, patches)
+        arguments = used & set(inspect.signature(function).parameters)
+        requests_fixtures = "request" in arguments and "getfixturevalue" in used
+        return cls(
+            function,
+            cell,
+            is_reachable=bool(cell or not wrapper),
+            is_empty=is_empty and not wrapper,
+            patches=requests_fixtures or bool(_PATCHERS & arguments),
+            requests_fixtures=requests_fixtures,
+        )
 
     @property
     def is_decorated(self) -> bool:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,11 @@ from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.plugin.collection import GATED, GatedCase
 from pytest_agentgate.plugin.fixture_scopes import FixtureScopes
 from pytest_agentgate.plugin.needs import holds_thread_bound_database
+from pytest_agentgate.plugin.time_limits import TimeLimits
 from pytest_agentgate.trial.own_thread import Place
+
+# These markers hold for the whole process while their item runs, and for no longer.
+_PROCESS_WIDE = ("filterwarnings", "timeout")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,7 @@ class LookAhead:
         on_ended: Callable[[Started], None],
     ) -> None:
         self.scopes = FixtureScopes(session.settings.inert_fixtures)
+        self.time_limits = TimeLimits()
         # Set from another thread, to end the wait as Ctrl-C would.
         self.interrupted = False
         self._session, self._engine = session, session.engine
@@ -72,6 +77,8 @@ class LookAhead:
         gated, needs = item.stash[GATED], self.scopes.needs(item)
         if self._debugging:
             return "a debugger is on"
+        if "request" in needs.per_test:
+            return "its body calls request.getfixturevalue(); take the fixture as an argument"
         for name in needs.per_test:
             return (
                 f"its fixture `{name}` is function-scoped; widen the scope, give the agent fresh "
@@ -98,7 +105,8 @@ class LookAhead:
         job.numbers, job.alone = self._numbers.get(item), serial
         if gated.suite.waits:
             own_thread = serial or self._has_one_agent_slot
-            job.place = Place(own_thread, self.scopes.loop(item, gated.agent))
+            limit = None if serial else self.time_limits.seconds
+            job.place = Place(own_thread, self.scopes.loop(item, gated.agent), limit)
             job.holds_logs = not serial
         return job
 
@@ -106,10 +114,12 @@ class LookAhead:
         """Wait until the item's trials have ended and it may go on. A rerun starts them anew."""
         if (own := self._started.get(item)) is None:
             own = self._start(item, self.job(item, fixture, serial=False))
-        is_empty = item.stash[GATED].body.is_empty
         if not own.job.suite.waits:
             return own
-        if is_empty:
+        # pytest takes a marker's warning filters away between two items.
+        has_filters = item.get_closest_marker("filterwarnings") is not None
+        alone = has_filters or not item.stash[GATED].body.is_empty
+        if not alone:
             self._started.pop(item, None)
         elif item not in self._started:
             # Its body may have to wait for slower cases, and it is stored meanwhile like theirs.
@@ -118,7 +128,10 @@ class LookAhead:
         if own.job.place.loop or not self._engine.under_way - {own.future}:
             self._place = own.job.place
         try:
-            self.wait(partial(self._may_go_on, own, alone=not is_empty))
+            may_go_on = partial(self._may_go_on, own, alone=alone)
+            self.wait(lambda: may_go_on() or (alone and own.future.done()))
+            if alone:
+                self._wait_for_others(may_go_on)
         finally:
             self._started.pop(item, None)
             own.future.cancel()
@@ -131,7 +144,7 @@ class LookAhead:
             self.hand_on_ended()
             return not self._engine.under_way
 
-        self.wait(is_quiet)
+        self._wait_for_others(is_quiet)
 
     def wait(self, is_done: Callable[[], bool], place: Place | None = None) -> None:
         def ends() -> bool:
@@ -161,6 +174,11 @@ class LookAhead:
         settings = self._session.settings
         return (settings.agent_concurrency or settings.concurrency) == 1
 
+    def _wait_for_others(self, is_done: Callable[[], bool]) -> None:
+        if not is_done():
+            with self.time_limits.paused():
+                self.wait(is_done)
+
     def _may_go_on(self, own: Started, *, alone: bool) -> bool:
         """A body that does something runs `alone`, since it may patch what the agents use.
 
@@ -184,7 +202,7 @@ class LookAhead:
 
     def _start(self, item: pytest.Function, job: Job) -> Started:
         if job.place.own_thread and job.place.loop is None:
-            job.place = Place(own_thread=True, loop=self._engine.workers.loop.lend())
+            job.place = replace(job.place, loop=self._engine.workers.loop.lend())
         return Started(item, job, self._engine.start(job))
 
     def _advance(self, current: pytest.Function, ahead: int) -> None:
@@ -206,6 +224,8 @@ class LookAhead:
         if skipped is None or gated is None or not isinstance(item, pytest.Function):
             return False
         if gated.suite.by_hand or not self.scopes.are_alive(current, item) or self.why_serial(item):
+            return False
+        if _process_wide_marks(item) != _process_wide_marks(current):
             return False
         if not self._needs_work(item, gated):
             return True
@@ -229,6 +249,10 @@ class LookAhead:
         key = gated.key
         is_paid_for = key in self._session.kept or key in self._session.unfinished
         return gated.suite.waits and (item in self._numbers or not is_paid_for)
+
+
+def _process_wide_marks(item: pytest.Item) -> list[pytest.Mark]:
+    return [mark for mark in item.iter_markers() if mark.name in _PROCESS_WIDE]
 
 
 def is_skipped(item: pytest.Item) -> bool | None:

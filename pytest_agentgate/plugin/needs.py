@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_agentgate.plugin import compat
+from pytest_agentgate.plugin.collection import GATED
 
 # They change nothing that an agent could see, or are this plugin's own.
 _INERT = {"case", "run", "verdict", "evaluate", "request", "record_property", "tmp_path", "tmpdir"}
@@ -53,6 +54,8 @@ class Needs:
                 needs.shared[name] = fixture
             elif name not in _INERT and name not in also_inert:
                 needs.per_test[name] = fixture
+        if item.stash[GATED].body.requests_fixtures and "request" not in also_inert:
+            needs.per_test["request"] = None
         return needs
 
 

@@ -11,11 +11,12 @@ from pytest_agentgate.common.errors import BudgetSpent
 from pytest_agentgate.common.secrets import protect_environment
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.decision import early_stop
+from pytest_agentgate.engine.engine import failed_by
 from pytest_agentgate.engine.messages import CaseResult, FreshTrials, Stage
 from pytest_agentgate.engine.session import Session
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.record import CaseRecord, RunEvents
-from pytest_agentgate.plugin import compat
+from pytest_agentgate.plugin import compat, side_texts
 from pytest_agentgate.plugin.attempt import PER_TRIAL, Attempt
 from pytest_agentgate.plugin.collected import Collected
 from pytest_agentgate.plugin.collection import GATED, Collection
@@ -48,6 +49,8 @@ class Runner:
         self._logs = OwnLogs(config)
         config.add_cleanup(self._logs.close)
         config.pluginmanager.register(self.lookahead.scopes, "agentgate-scopes")
+        config.pluginmanager.register(self.lookahead.time_limits, "agentgate-time-limits")
+        config.pluginmanager.register(side_texts, "agentgate-side-texts")
         self._items: dict[tuple[str, str], pytest.Item] = {}
         # The trials of the items that are being run again, after all have had their turn.
         self._fresh: dict[pytest.Item, range] = {}
@@ -56,6 +59,8 @@ class Runner:
         self._record: CaseRecord | None = None
         # What ended one of its earlier trials' set-up, call or tear-down, and in which of them.
         self._aborted: tuple[str, BaseException] | None = None
+        # While its body runs: what its subtests have raised. pytest lets the body go on.
+        self._subtest_errors: list[BaseException] | None = None
 
     def plan(self, items: list[pytest.Item]) -> Collected:
         assignment = self.session.assignment
@@ -135,7 +140,7 @@ class Runner:
             raise self._aborted[1]
         if not (record := self._kept(attempt)):
             try:
-                attempt.run(partial(type(item).runtest, item))
+                attempt.run(partial(self._call_body, item))
             finally:
                 self._logs.replay(attempt.job)
             if len(attempt.batches) > 1:
@@ -151,6 +156,20 @@ class Runner:
             item.add_report_section("call", "agentgate", explain(record))
             raise error
         pytest.fail(explain(record), pytrace=False)
+
+    def _call_body(self, item: pytest.Function) -> None:
+        """A subtest that fails is a failure of the body, whatever the body does after it."""
+        errors = self._subtest_errors = []
+        try:
+            type(item).runtest(item)
+        except (Exception, pytest.skip.Exception, pytest.xfail.Exception) as error:
+            if not errors or isinstance(error, pytest.exit.Exception):
+                raise
+            errors.append(error)
+        finally:
+            self._subtest_errors = None
+        if errors:
+            raise next((error for error in errors if Raised(error).is_failure), errors[0])
 
     def _conclude(self, attempt: Attempt) -> CaseRecord:
         earlier = None if self._fresh else attempt.item.stash.get(_EARLIER, None)
@@ -190,8 +209,20 @@ class Runner:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        raised_in_phase = call.excinfo
         report = yield
         if (attempt := self.attempt) is None or attempt.item is not item:
+            return report
+        if self._subtest_errors is not None:
+            if call.excinfo and not Raised(call.excinfo.value).is_signal:
+                self._subtest_errors.append(call.excinfo.value)
+                so_far = self._conclude(attempt) if attempt.trials else None
+                make_safe(report, so_far, own_words=False)
+            return report
+        added = (
+            call.excinfo if call.when == "call" and call.excinfo is not raised_in_phase else None
+        )
+        if added and self._blame_body(attempt, added.value) and len(attempt.batches) > 1:
             return report
         if len(attempt.batches) > 1:
             if call.excinfo and not self._aborted:
@@ -208,6 +239,17 @@ class Runner:
         if call.when == "teardown":
             self._hand_over(attempt, report)
         return report
+
+    def _blame_body(self, attempt: Attempt, error: BaseException) -> bool:
+        """For a failure that a plugin such as pytest-check adds once the body has ended."""
+        graded = [trial for trial in attempt.trials if trial.decision != "error"]
+        if not (graded and Raised(error).is_failure):
+            return False
+        failed_by(graded[-1], "the test's body", error)
+        attempt.body_error = attempt.body_error or error
+        if self._record:
+            self._record = self._conclude(attempt)
+        return True
 
     def _account_for(self, attempt: Attempt, when: str, error: BaseException) -> None:
         """An exception that did not come from a verdict: a fixture's, a timeout, or a skip."""

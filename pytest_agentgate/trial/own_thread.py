@@ -112,3 +112,5 @@ class Place:
     own_thread: bool = False
     # A loop for async code, which the test's thread runs while it waits.
     loop: Loop | None = None
+    # pytest-timeout's limit in seconds, for calls that its own timer does not reach.
+    time_limit: float | None = None

@@ -23,8 +23,8 @@ _STALL_SECONDS = 0.05
 class Deadline:
     """The time that one call may take. Passing it is a `CallError`."""
 
-    def __init__(self, seconds: float | None) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float | None, set_by: str = "`agent_timeout`") -> None:
+        self._seconds, self._set_by = seconds, set_by
         self._timer: asyncio.Timeout | None = None
 
     async def __aenter__(self) -> None:
@@ -37,7 +37,7 @@ class Deadline:
             await timer.__aexit__(*error)
         except TimeoutError:
             raise CallError(
-                f"no answer within {self._seconds:g} s; `agent_timeout` sets this deadline"
+                f"no answer within {self._seconds:g} s; {self._set_by} sets this deadline"
             ) from None
 
     def pause(self) -> bool:
@@ -114,6 +114,9 @@ class UserCode:
         return clock.monotonic() - self._queued
 
     def deadline(self) -> Deadline:
+        limit = self._place.time_limit
+        if limit is not None and (self._timeout is None or limit < self._timeout):
+            return Deadline(limit, "pytest-timeout")
         return Deadline(self._timeout)
 
     async def call(
