@@ -176,9 +176,9 @@ def test_a_skip_in_the_agent_reaches_its_item(project):
     )
     gated = project.gate()
     assert (gated.decision, gated.run["partial"], gated.outcomes) == (
-        "pass",
+        "needs_review",
         True,
-        {"passed": 2, "skipped": 1},
+        {"passed": 2, "skipped": 1, "failed": 1},
     )
 
 

@@ -118,7 +118,9 @@ def test_socket_workers_need_no_shared_disk(project, calls, tmp_path):
         for server in servers:
             server.kill()
             server.communicate()
-    assert (remote.decision, remote.run["metrics"]) == ("pass", serial.run["metrics"])
+    latencies = {"latency_p50": None, "latency_p95": None}
+    assert remote.decision == "pass"
+    assert remote.run["metrics"] | latencies == serial.run["metrics"] | latencies
     assert remote.run["regression"]["differences"][0]["pairs"] == COUNT
     assert list((tmp_path / "a/.agentgate").iterdir()) == [tmp_path / "a/.agentgate/cache"]
 

@@ -74,7 +74,7 @@ def test_collecting_and_skipped_items_call_nothing(project):
     assert not project.gate("--collect-only").folder.exists()
     gated = project.gate()
     assert (gated.decision, gated.run["partial"], sorted(calls(project))) == (
-        "pass",
+        "needs_review",
         True,
         ["c0", "c1", "c2"],
     )
