@@ -167,6 +167,12 @@ def log_captures(config: pytest.Config) -> list[logging.Handler]:
     return [plugin.report_handler, plugin.caplog_handler] if plugin else []
 
 
+def log_outputs(config: pytest.Config) -> list[logging.Handler]:
+    """The handlers behind live logs and `--log-file`."""
+    plugin = config.pluginmanager.get_plugin("logging-plugin")
+    return [plugin.log_cli_handler, plugin.log_file_handler] if plugin else []
+
+
 def stop_session(session: pytest.Session, reason: str) -> None:
     """Run no further item, in this process or in any of xdist's workers."""
     if distributor := session.config.pluginmanager.get_plugin("dsession"):

@@ -1,12 +1,29 @@
-"""Masks secrets in what pytest reports beside a failure: skips, properties and warnings."""
+"""Masks secrets in what pytest reports beside a failure: skips, properties, warnings, logs."""
 
+import logging
 import warnings
 from collections.abc import Generator
 
 import pytest
 
 from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.plugin import compat
 from pytest_agentgate.plugin.collection import GATED
+
+
+class _MaskingFormatter(logging.Formatter):
+    def __init__(self, inner: logging.Formatter) -> None:
+        super().__init__()
+        self._inner = inner
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(self._inner.format(record))
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    for handler in compat.log_outputs(session.config):
+        if handler.formatter:
+            handler.setFormatter(_MaskingFormatter(handler.formatter))
 
 
 @pytest.hookimpl(wrapper=True)

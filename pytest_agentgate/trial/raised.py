@@ -31,6 +31,9 @@ class Raised(Exception):
     @property
     def is_failure(self) -> bool:
         """Whether it is a failed assert or `pytest.fail`, but not pytest-timeout's use of that."""
+        # A task group, such as that of an MCP session, wraps an assert that fails inside it.
+        if isinstance(self.original, BaseExceptionGroup):
+            return any(Raised(inner).is_failure for inner in self.original.exceptions)
         pytest, timeout = sys.modules.get("pytest"), sys.modules.get("pytest_timeout")
         if not (pytest and isinstance(self.original, pytest.fail.Exception)):
             return isinstance(self.original, AssertionError)

@@ -97,6 +97,26 @@ def test_a_failed_subtest_is_a_hard_failure_and_a_skipped_one_is_none(project):
     assert gated.decision == "block"
 
 
+def test_an_assert_inside_a_task_group_is_a_hard_failure(project):
+    project.module(
+        SUITE
+        + """
+    import asyncio
+
+    bot = lambda number: "fine"
+
+    async def look_at(number):
+        async with asyncio.TaskGroup():
+            assert 2 / number == 2
+
+    @pytest.mark.dataset(ROWS)
+    def test_it(case, run):
+        asyncio.run(look_at(case.input))
+    """
+    )
+    assert project.gate().decisions == {"c0": "error", "c1": "pass", "c2": "fail"}
+
+
 # Collects failed checks and fails the report afterwards, as pytest-check does.
 SOFT_ASSERTS = """
     import pytest
@@ -163,15 +183,15 @@ def test_a_fixture_that_the_body_requests_covers_the_agent(project):
     assert "its body calls request.getfixturevalue()" in gated.text
 
 
-def test_skips_properties_and_warnings_hold_no_secret(project, monkeypatch):
+def test_skips_properties_warnings_and_logs_hold_no_secret(project, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", key := "sk-live-Zq81hTy7Vb02NmXc45LpWe93")
     project.module(
         SUITE
         + """
-    import os
+    import logging, os
 
     KEY = os.environ["SHOP_API_KEY"]
-    bot = lambda number: warnings.warn(f"{KEY} expires") or "fine"
+    bot = lambda number: warnings.warn(f"{KEY} expires") or logging.error("sent %s", KEY) or "fine"
 
     @pytest.mark.dataset(ROWS)
     def test_it(case, record_property):
@@ -180,8 +200,10 @@ def test_skips_properties_and_warnings_hold_no_secret(project, monkeypatch):
             (pytest.skip if case.input == 1 else pytest.xfail)(f"{KEY} was refused")
     """
     )
-    text = project.gate("-rA", "--junitxml=junit.xml").text
+    text = project.gate("-rA", "--junitxml=junit.xml", "--log-cli-level=1", "--log-file=log").text
+    log = (project.path / "log").read_text()
     junit = (project.path / "junit.xml").read_text()
-    assert key[-12:] not in text + junit
+    assert key[-12:] not in text + junit + log
+    assert f"sent {secrets.MASK}" in log
     assert f"{secrets.MASK} expires" in text
     assert f"{secrets.MASK} was refused" in junit
