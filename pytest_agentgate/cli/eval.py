@@ -5,7 +5,7 @@ import sys
 
 from pytest_agentgate.cli.main import INTERRUPTED
 from pytest_agentgate.cli.online_flags import OF_DATASETS, TASK_SETTINGS, add_task, task_from
-from pytest_agentgate.cli.output import show_run
+from pytest_agentgate.cli.output import add_verbose_flag, show_run
 from pytest_agentgate.cli.setting_flags import add_settings, refuse, set_aside
 from pytest_agentgate.common.options import OPTIONS
 from pytest_agentgate.traffic.evaluation import Evaluation
@@ -19,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=sys.stderr.isatty(),
         help="show a progress bar on stderr; by default, in a terminal",
     )
+    add_verbose_flag(parser)
     add_settings(parser, *(name for name in OPTIONS if name not in TASK_SETTINGS))
 
 

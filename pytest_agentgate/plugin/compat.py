@@ -145,7 +145,9 @@ def report_without_item(
     session.testscollected += 1
     file, _, name = nodeid.partition("::")
     location = (file, None, name)
-    hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+    # The terminal would start a line for its file, which only a failure is worth.
+    if failure or session.config.get_verbosity() > 0:
+        hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
     for when in ("setup", "call", "teardown"):
         failed = when == "call" and failure is not None
         report = pytest.TestReport(
@@ -159,6 +161,26 @@ def report_without_item(
         )
         hook.pytest_runtest_logreport(report=report)
     hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
+
+
+def junit_entry(config: pytest.Config, report: pytest.TestReport) -> Any:
+    """What JUnit keeps of the test that is being reported; None without `--junitxml`."""
+    from _pytest.junitxml import xml_key
+
+    junit = config.stash.get(xml_key, None)
+    return junit.node_reporter(report) if junit else None
+
+
+def fail_junit_entry(config: pytest.Config, entry: Any, text: str) -> None:
+    """Make a failure of a test that was written down as skipped."""
+    from _pytest.junitxml import bin_xml_escape, xml_key
+
+    counts = config.stash[xml_key].stats
+    for element in entry.to_xml().findall("skipped"):
+        element.tag, element.text = "failure", bin_xml_escape(text)
+        element.attrib = {"message": element.text.partition("\n")[0]}
+        counts["skipped"] -= 1
+        counts["failure"] += 1
 
 
 def log_captures(config: pytest.Config) -> list[logging.Handler]:

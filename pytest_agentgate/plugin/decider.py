@@ -19,6 +19,7 @@ from pytest_agentgate.model.verdict import Fault, Verdict
 from pytest_agentgate.plugin import compat
 from pytest_agentgate.plugin.collected import Collected
 from pytest_agentgate.plugin.collection import MISUSED
+from pytest_agentgate.plugin.progress import Progress
 from pytest_agentgate.plugin.runner import STOPPED
 from pytest_agentgate.suite.sources import declares_suites
 
@@ -45,6 +46,7 @@ class Decider:
         if self._cases is not None:
             return
         self._cases = {nodeid: (suite, case_id) for nodeid, suite, case_id in collected.items}
+        self._progress = Progress(self._config, len(collected.items))
         try:
             self.log.begin(collected.suites, collected.selected)
         except UsageError as error:
@@ -57,8 +59,13 @@ class Decider:
         if self._finished:
             return
         self.session.take(result, line)
+        self._progress.note(result)
         if self.log.events.stopped and self._pytest_session:
             compat.stop_session(self._pytest_session, STOPPED)
+
+    def case_of(self, nodeid: str) -> tuple[str, str] | None:
+        """The suite and the id of a gated item's case."""
+        return (self._cases or {}).get(nodeid)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._pytest_session = session
@@ -78,7 +85,7 @@ class Decider:
         if report.failed:
             self._failed[report.nodeid] = None
             # A worker that died sends no result, and xdist reports its item in no phase.
-            key = (self._cases or {}).get(report.nodeid)
+            key = self.case_of(report.nodeid)
             if key and report.when not in ("setup", "call", "teardown"):
                 fault = Verdict.broken(Fault("worker", "its process died"))
                 crashed = CaseRecord(key[1], key[0], "error", fault.summary, trials=[fault])
@@ -147,7 +154,7 @@ class Decider:
         events, log = self.log.events, self.log
 
         def explained(nodeid: str) -> bool:
-            suite, case_id = (self._cases or {}).get(nodeid, ("", ""))
+            suite, case_id = self.case_of(nodeid) or ("", "")
             case = log.suites[suite].outcomes.get(case_id) if suite else None
             return case is not None and case.decision != "pass" and not case.excuse
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from pytest_agentgate.common.jsonio import as_text
-from pytest_agentgate.common.text import clip
+from pytest_agentgate.common.text import clip, listed
 from pytest_agentgate.model.grades import PairResult, Quote, RubricResult
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.rule_result import RuleResult
@@ -22,10 +22,15 @@ def headline(case: CaseRecord) -> str:
 
 def explain(case: CaseRecord) -> str:
     place = f" ({case.file}{f':{case.line}' if case.line else ''})" if case.file else ""
-    lines = [headline(case), f"case:     {case.id}{place}", f"input:    {_line(case.input)}"]
+    lines = [headline(case), f"case:     {case.id}{place}"]
+    # A conversation's row has no input of its own.
+    asked = [case.input, *(trial.run.input for trial in case.trials if trial.run)]
+    if question := next((value for value in asked if value is not None), None):
+        lines.append(f"input:    {_line(question)}")
     if case.expected is not None:
         lines.append(f"expected: {_line(case.expected)}")
     for attempt, trials in enumerate([*case.attempts, case.trials], 1):
+        told: set[str] = set()
         for number, verdict in enumerate(trials, 1):
             names = [f"attempt {attempt}"] if case.attempts else []
             if len(trials) > 1:
@@ -34,9 +39,31 @@ def explain(case: CaseRecord) -> str:
                 lines += _verdict(verdict)
                 continue
             lines.append(f"{', '.join(names)}: {verdict.decision}: {_line(verdict.summary)}")
-            if not verdict.passed:
+            if not verdict.passed and verdict.summary not in told:
+                told.add(verdict.summary)
                 lines += [indent(text, "  ") for text in _verdict(verdict)]
     return shareable(case)("\n".join(lines))
+
+
+def brief_account(run: Run) -> str:
+    """The answer and the calls, on one line."""
+    calls = f" after {_calls(run)}" if run.tool_calls else ""
+    return f'"{_line(run.output)}"{calls}'
+
+
+def transcripts(case: CaseRecord) -> str:
+    """Every step of each trial that did not pass."""
+    lines = []
+    for number, verdict in enumerate(case.trials, 1):
+        if verdict.run and not verdict.passed:
+            lines.append(f"transcript of trial {number}:")
+            for step in verdict.run.steps:
+                lines.append(indent(f"{step.number} {step.kind}: {step.content}", "  "))
+    return shareable(case)("\n".join(lines))
+
+
+def _calls(run: Run) -> str:
+    return listed([f"{call.name}({clip(as_text(call.args), 80)})" for call in run.tool_calls], 5)
 
 
 def _line(value: object) -> str:
@@ -46,6 +73,8 @@ def _line(value: object) -> str:
 def _verdict(verdict: Verdict) -> Iterator[str]:
     if verdict.run:
         yield f"output:   {_line(verdict.run.output)}"
+        if verdict.run.tool_calls:
+            yield f"calls:    {_calls(verdict.run)}"
     for rule in verdict.rules:
         if rule.status != "pass":
             yield from _rule(rule, verdict.run)

@@ -1,22 +1,19 @@
-"""The summary of a run, as plain text."""
+"""The figures of a run as plain text, in full: what `-v` shows."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple
 
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import counted, listed, percent, printable
-from pytest_agentgate.model.diagnosis import FailureGroup
 from pytest_agentgate.model.judge_records import JudgeFigures
 from pytest_agentgate.model.metrics import Effort, Estimate
 from pytest_agentgate.model.record import RunRecord, SuiteRecord
 from pytest_agentgate.model.regression import CaseChange, Regression
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.variants import VariantTable
-from pytest_agentgate.report.strength import strength_lines
 from pytest_agentgate.report.tables import table
 
 _SHOWN_CHANGES = 10
-_SHOWN_CAUSES = 5
 _ORIGINS = {
     "recorded": "recorded in the dataset",
     "replay": "from a replay",
@@ -40,39 +37,19 @@ RATE_NAMES = {
 }
 
 
-def summary(record: RunRecord) -> str:
-    """All but the decision's own line, which the caller may colour."""
-    ran = [suite for suite in record.suites if suite.decision != "skipped"]
-    headers = [
-        "suite",
-        "cases",
-        "pass rate",
-        "score",
-        "weakest criteria",
-        "calls",
-        "tokens",
-        "decision",
-    ]
+def tables(record: RunRecord) -> list[str]:
+    """One block of text for the suites, one for each suite's figures, and one for the baseline."""
+    headers = ["suite", "cases", "pass rate", "score", "weakest criteria"]
+    headers += ["judge calls", "judge tokens", "decision"]
     blocks = [table(headers, [_suite_row(suite) for suite in record.suites])]
-    blocks += ["\n".join(_suite_details(suite)) for suite in ran]
-    blocks += ["\n".join(variant_lines(variants)) for variants in record.variants]
-    blocks.append("\n".join(strength_lines(record)))
+    blocks += ["\n".join(_suite_details(s)) for s in record.suites if s.decision != "skipped"]
     if record.regression:
         blocks.append("\n".join(regression_lines(record.regression)))
-    blocks.append("\n".join(_diagnosis(record.diagnosis)))
-    points = [c for c in record.checks if c.name.startswith("release.")]
-    blocks.append("\n".join(f"{point.name}: {point.message}" for point in points))
-    closing = [f"note: {note}" for note in record.notes]
-    if record.partial:
-        closing.append(f"partial run: {listed(record.partial_reasons, 3)}")
-    closing.append(provenance(record))
-    closing.append(spending(record.usage))
-    return printable(redact("\n\n".join(filter(None, [*blocks, "\n".join(filter(None, closing))]))))
+    return [block for block in blocks if block]
 
 
-def decision_lines(record: RunRecord) -> str:
-    reasons = [f"  - {reason}" for reason in record.reasons]
-    return printable(redact("\n".join([f"decision: {record.decision}", *reasons])))
+def summary(record: RunRecord) -> str:
+    return printable(redact("\n\n".join(tables(record))))
 
 
 def provenance(record: RunRecord) -> str:
@@ -95,7 +72,7 @@ def spending(usage: Usage) -> str:
         counted(usage.calls, "judge call") if usage.calls or usage.cached_calls else "",
         f"{usage.cached_calls:,} answered from the cache" if usage.cached_calls else "",
         counted(usage.tokens, "token") if usage.tokens else "",
-        f"cost {usage.cost:.4g}" if usage.cost is not None else "",
+        f"judge cost {usage.cost:.4g}" if usage.cost is not None else "",
     ]
     return ", ".join(filter(None, parts))
 
@@ -111,7 +88,7 @@ def _suite_row(suite: SuiteRecord) -> list[str]:
         f"{suite.metrics.mean_score:.3f}",
         ", ".join(f"{name.partition('.')[2]} {score:.2f}" for score, name in weakest),
         f"{suite.usage.calls:,}",
-        f"{suite.usage.tokens:,}",
+        f"{suite.usage.prompt_tokens + suite.usage.completion_tokens:,}",
         suite.decision,
     ]
 
@@ -125,14 +102,9 @@ def _suite_details(suite: SuiteRecord) -> list[str]:
     if each != Effort():
         known = zip(_EFFORT, _effort(each), strict=True)
         lines.append("agent, a trial: " + ", ".join(f"{name} {value}" for name, value in known))
-    if rate := metrics.corrected_pass_rate:
-        interval = f"{percent(rate.low)} to {percent(rate.high)}"
-        lines.append(f"corrected for the judge's errors: {percent(rate.value)} ({interval})")
     if suite.unstable:
         lines.append(f"unstable: {listed(suite.unstable, 10)}")
-    if suite.never_applied:
-        lines.append(f"never applied to any case: {listed(suite.never_applied, 10)}")
-    if suite.plan.mode == "scoring" and any(score < 1 for score in suite.layers.values()):
+    if suite.plan.grading.scores_agent and any(score < 1 for score in suite.layers.values()):
         for title, means in (("layer", suite.layers), ("dimension", suite.dimensions)):
             lines.append(
                 f"by {title}: " + ", ".join(f"{k} {v:.2f}" for k, v in sorted(means.items()))
@@ -140,28 +112,12 @@ def _suite_details(suite: SuiteRecord) -> list[str]:
     if report := suite.judge_report:
         lines += _figures({"all": report.overall, **report.splits}).splitlines()
         lines += _figures(report.criteria).splitlines()
-        lines += report.findings
         if report.worst:
             lines.append(f"worst disagreements: {listed(report.worst, 10)}")
     lines += [
         f"the judge of {status.rubric} is {status.message}" for status in suite.qualifications
     ]
     return [suite.name, *(f"  {line}" for line in lines)] if lines else []
-
-
-def _diagnosis(groups: list[FailureGroup]) -> Iterator[str]:
-    for rank, group in enumerate(groups[:_SHOWN_CAUSES], 1):
-        yield f"cause {rank}: {group.cause}: {group.title} ({counted(group.count, 'case')})"
-        if group.explains:
-            title = "also broke" if group.cause == "unknown" else "explains"
-            yield f"  {title}: {listed(group.explains, 3)}"
-        if group.owner:
-            yield f"  owner:    {group.owner}"
-        if group.action:
-            yield f"  action:   {group.action}"
-        yield f"  verify:   {group.command}"
-    if groups[_SHOWN_CAUSES:]:
-        yield f"and {counted(len(groups) - _SHOWN_CAUSES, 'lesser cause')}, in run.json"
 
 
 def _figures(columns: Mapping[str, JudgeFigures]) -> str:
@@ -231,16 +187,24 @@ def _effort_lines(regression: Regression) -> Iterator[str]:
             yield f"{change.suite}, a trial: {', '.join(moved)}"
 
 
-def regression_lines(regression: Regression) -> Iterator[str]:
-    if regression.baseline_runs:
-        days = regression.baseline_age_days
-        age = "" if days is None else f", {counted(days, 'day')} old"
-        yield f"against a baseline of {counted(len(regression.baseline_runs), 'run')}{age}"
+def coverage_lines(regression: Regression) -> Iterator[str]:
+    """What the comparison rests on, where that is not simply every case of the baseline."""
     if regression.outgrown:
         yield f"the baseline is stale: {listed(regression.outgrown)} now does better; save it again"
     if regression.unreached:
         reached = regression.differences[0].pairs if regression.differences else 0
         yield f"the change reached {reached:,} of {counted(reached + regression.unreached, 'case')}"
+    for title, texts in (("lost", regression.callouts), ("accepted", regression.accepted)):
+        yield from (f"{title}: {text}" for text in texts[:_SHOWN_CHANGES])
+        if texts[_SHOWN_CHANGES:]:
+            yield f"{title}: and {len(texts) - _SHOWN_CHANGES:,} more, in run.json"
+
+
+def regression_lines(regression: Regression) -> Iterator[str]:
+    if regression.baseline_runs:
+        days = regression.baseline_age_days
+        age = "" if days is None else f", {counted(days, 'day')} old"
+        yield f"against a baseline of {counted(len(regression.baseline_runs), 'run')}{age}"
     rows = [
         [
             d.scope + (", since accepted" if d.against == "accepted" else ""),
@@ -274,7 +238,4 @@ def regression_lines(regression: Regression) -> Iterator[str]:
     for title, changes in unpaired.items():
         if changes:
             yield f"{title}: {listed([change.id for change in changes], _SHOWN_CHANGES)}"
-    for title, texts in (("lost", regression.callouts), ("accepted", regression.accepted)):
-        yield from (f"{title}: {text}" for text in texts[:_SHOWN_CHANGES])
-        if texts[_SHOWN_CHANGES:]:
-            yield f"{title}: and {len(texts) - _SHOWN_CHANGES:,} more, in run.json"
+    yield from coverage_lines(regression)
