@@ -19,6 +19,8 @@ from pytest_agentgate.decision.early_stop import EarlyStop
 from pytest_agentgate.decision.saving import save_baseline, why_not_saved
 from pytest_agentgate.engine.messages import Assignment, CaseResult, FreshTrials
 from pytest_agentgate.judge_quality.label_files import write_label_files
+from pytest_agentgate.judge_quality.label_store import read_labels
+from pytest_agentgate.judge_quality.labelled_run import RunLabels
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.plan import RunPlan, SuitePlan
 from pytest_agentgate.model.record import CaseRecord, Check, RunEvents, RunRecord, SuiteRecord
@@ -88,7 +90,9 @@ class RunLog:
             self.events.notes.append(self._scope.reason)
             # A changed judge must prove itself again before its grades count.
             settings.require_qualified |= "judge" in self._scope.kinds
+        # Read now, so that a mistake in them is found before anything is paid for.
         routes(settings)
+        read_labels(settings.labels)
         uses_baseline = settings.baseline or settings.save_baseline
         self._accepted = load_accepted(settings.accepted) if uses_baseline else []
         # One that is named and missing is the decision's business.
@@ -245,10 +249,15 @@ class RunLog:
             self._log.close((s, name) for s, names in self.plan.selected.items() for name in names)
             if self._awaited and self.events.stopped:
                 self.events.confirmation_stopped = self.events.stopped
+            labels = RunLabels(self.folder, suites, settings)
+            if settings.qualify and not self.plan.shard:
+                self.events.findings += labels.save_judgements()
+            suites = labels.with_samples()
             record = decide(
                 self.plan, suites, settings, self.events, self.baseline, further, self._accepted
             )
             for step in (
+                labels.add_figures,
                 self._save_baseline,
                 self._save_recording,
                 self._save_label_files,

@@ -9,7 +9,13 @@ from pytest_agentgate.grading.by_rubric import Scoring
 from pytest_agentgate.grading.rubrics import LoadedRubric
 from pytest_agentgate.grading.scoring import mark
 from pytest_agentgate.judge_quality.label_files import UNLABELLED
-from pytest_agentgate.judge_quality.labels import REVIEW_REASON, Label, drawn_as, subject_of
+from pytest_agentgate.judge_quality.labels import (
+    PASS_OR_FAIL,
+    REVIEW_REASON,
+    Label,
+    drawn_as,
+    subject_of,
+)
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.modes import CALIBRATION
 from pytest_agentgate.model.rule_result import RuleResult
@@ -18,10 +24,6 @@ from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.trial.trial import Trial
 
 Gold = bool | dict[str, int]
-_WORDS = {
-    **dict.fromkeys(("pass", "passed", "true", "yes", "1", "1.0", "通过", "合格"), True),
-    **dict.fromkeys(("fail", "failed", "false", "no", "0", "0.0", "不通过", "不合格"), False),
-}
 
 
 @dataclass
@@ -62,10 +64,10 @@ def gold_label(case: Case, field: str, loaded: LoadedRubric) -> Gold:
     where = f"{case.file or 'dataset'}: case {case.id}"
     if not isinstance(label, dict) or not label:
         word = str(label).strip().lower()
-        if word not in _WORDS:
+        if word not in PASS_OR_FAIL:
             found = "is missing" if label in (None, {}) else f"is {label!r}"
             raise UsageError(f"{where}: `{field}` {found}; write pass, fail or {{criterion: band}}")
-        return _WORDS[word]
+        return PASS_OR_FAIL[word]
     criteria = {criterion.id: criterion for criterion in loaded.rubric.criteria}
     gold = {}
     for name, band in label.items():

@@ -12,7 +12,7 @@ from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.validation import Count, Share, Spec
 from pytest_agentgate.inputs.files import read_document, read_text
 from pytest_agentgate.judge.prompts import PairPrompt, ScoringPrompt
-from pytest_agentgate.model.plan import RubricInfo
+from pytest_agentgate.model.plan import CriterionInfo, RubricInfo
 from pytest_agentgate.model.rubric import Rubric
 from pytest_agentgate.rules.base import Rule
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule
@@ -70,6 +70,9 @@ class LoadedRubric:
             "model" if self.needs_judge else None,
             rubric.samples,
             rubric.provenance,
+            []
+            if for_pairs
+            else [CriterionInfo(c.id, c.description, c.bands) for c in rubric.judged],
         )
 
 

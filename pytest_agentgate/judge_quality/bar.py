@@ -34,6 +34,16 @@ def shortfalls(figures: JudgeFigures, bar: QualificationBar) -> list[str]:
     return lacks
 
 
+def disproves(figures: JudgeFigures, bar: QualificationBar) -> bool:
+    """Whether the whole interval of some rate is on the wrong side of the bar."""
+    floors = {"accuracy": bar.min_accuracy, "position_consistency": bar.min_position_consistency}
+    ceilings = {"false_pass": bar.max_false_pass_rate, "false_block": bar.max_false_block_rate}
+    return any(
+        rate.high < floors.get(name, 0) or rate.low > ceilings.get(name, 1)
+        for name, rate in figures.rates.items()
+    )
+
+
 def _side(
     errors: str, side: str, count: int, rate: Estimate | None, most: float, least: int
 ) -> str | None:

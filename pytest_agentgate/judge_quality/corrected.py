@@ -50,13 +50,19 @@ def corrected_pass_rate(suites: Sequence[SuiteResults]) -> Estimate | None:
     return Estimate(*(round(fmean(column, weights), DIGITS) for column in columns))
 
 
+def corrected_or_why_not(suite: SuiteResults) -> Estimate | str:
+    try:
+        return prediction_powered(_graded(suite.cases))
+    except _NoEstimate as why:
+        return str(why)
+
+
 def corrected_check(suite: SuiteResults, threshold: float) -> Check:
     """The interval decides, since a rate from few labels is partly chance."""
     name = suite.plan.name
-    try:
-        rate = prediction_powered(_graded(suite.cases))
-    except _NoEstimate as why:
-        message = f"the pass rate cannot be corrected: {why}"
+    rate = corrected_or_why_not(suite)
+    if isinstance(rate, str):
+        message = f"the pass rate cannot be corrected: {rate}"
         return Check(THRESHOLD, "needs_review", message, name, None, threshold)
     decision: Decision = "needs_review"
     finding = f"may be below {percent(threshold)}; more labels would tell"
@@ -124,8 +130,8 @@ def _graded(cases: Sequence[Outcome]) -> list[Graded]:
     found = [trial.agreement for case in cases for trial in case.trials if trial.agreement]
     if not found:
         raise _NoEstimate(
-            "no run has a label; in a recorded dataset, give a random sample of the rows a `label` "
-            "of pass or fail (a row's label says nothing of a live agent's new run)"
+            "no run has a label; label the random sample in `agentgate view`, or give a random "
+            "sample of recorded rows a `label` (a label says nothing of a live agent's new run)"
         )
     if unread := sum(label.gold_pass is None for label in found):
         raise _NoEstimate(f"{counted(unread, 'label')} imply neither pass nor fail")

@@ -19,6 +19,11 @@ from pytest_agentgate.model.vocabulary import CaseDecision
 LABEL = "label"
 REVIEW_REASON = "why_review"
 SPOT_CHECK = "spot check"
+# The ways in which people write a label.
+PASS_OR_FAIL = {
+    **dict.fromkeys(("pass", "passed", "true", "yes", "1", "1.0", "通过", "合格"), True),
+    **dict.fromkeys(("fail", "failed", "false", "no", "0", "0.0", "不通过", "不合格"), False),
+}
 
 
 @dataclass(frozen=True, slots=True)

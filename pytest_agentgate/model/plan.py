@@ -7,6 +7,13 @@ from pytest_agentgate.model.modes import MODES, Mode, ModeName
 
 
 @dataclass(slots=True)
+class CriterionInfo:
+    id: str
+    description: str
+    bands: dict[int, str]
+
+
+@dataclass(slots=True)
 class RubricInfo:
     name: str
     version: str
@@ -18,6 +25,8 @@ class RubricInfo:
     samples: int = 1
     # How a mined or drafted rubric was made.
     provenance: dict[str, Any] | None = None
+    # Those that the judge scores, for whoever labels. The fingerprint already covers them.
+    criteria: list[CriterionInfo] = field(default_factory=list, compare=False)
 
 
 @dataclass(slots=True)
