@@ -6,6 +6,7 @@ python benchmarks/report_speed.py
 import random
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -79,6 +80,23 @@ def browse(browser, path):
     return [marks[n + 1] - marks[n] for n in range(3)]
 
 
+def viewed(browser, folder):
+    """Seconds to open the run in a viewer that has just started, and to open it again."""
+    command = ["agentgate", "view", folder.name, "--no-browser", "--port=0"]
+    with subprocess.Popen(command, cwd=folder.parent, stdout=subprocess.PIPE, text=True) as viewer:
+        address, seconds = viewer.stdout.readline().strip(), []
+        try:
+            for _ in range(6):
+                page, start = browser.new_page(), time.perf_counter()
+                page.goto(address, timeout=120_000)
+                page.wait_for_selector("#case-list a")
+                seconds.append(time.perf_counter() - start)
+                page.close()
+        finally:
+            viewer.terminate()
+    return seconds[0], statistics.median(seconds[1:])
+
+
 def main():
     rows = []
     with sync_playwright() as driver:
@@ -94,9 +112,9 @@ def main():
                 seconds = map(statistics.median, zip(*tries, strict=True))
                 sizes = [(folder / name).stat().st_size for name in ("cases.jsonl", "report.html")]
                 cells = [f"{size / 1e6:.1f} MB" for size in sizes] + made
-                cells += [f"{s:.2f} s" for s in seconds]
+                cells += [f"{s:.2f} s" for s in (*seconds, *viewed(browser, folder))]
                 rows.append([f"{cases:,}", steps, *cells])
-    timings = ["make HTML", "Markdown", "CSV", "open", "a case", "search"]
+    timings = ["make HTML", "Markdown", "CSV", "open", "a case", "search", "view", "again"]
     print(table(["cases", "steps", "record", "page", *timings], rows))
 
 

@@ -19,6 +19,8 @@ _TASKS = {
     },
     "work with runs": {
         "report": "make a report from a run record",
+        "view": "read, compare and label runs in a browser",
+        "labels": "hand out a sheet to label, or take labels in",
         "accept": "say that a run's regressions or lost coverage are meant",
         "compare": "compare two runs",
         "baseline": "pool runs into a baseline",

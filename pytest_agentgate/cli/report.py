@@ -55,7 +55,9 @@ def run(args: argparse.Namespace) -> int:
     names = list(dict.fromkeys(args.format or [default]))
     if output:
         _check_output(output, names, as_json=args.json)
-    stored = StoredRun.open(args.run or latest_run(load_settings().runs_folder), args.baseline_run)
+    settings = load_settings(_root_of(args.run) if args.run else None)
+    folder = args.run or latest_run(settings.runs_folder)
+    stored = StoredRun.open(folder, args.baseline_run, settings)
     if output == _STDOUT:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
@@ -64,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     written = {name: write_report(stored, name, output) for name in names if name != _GITHUB}
     commands = []
     if _GITHUB in names:
-        commands = annotations(stored, _root_of(stored.folder))
+        commands = annotations(stored, settings.root)
         if summary := append_job_summary(stored):
             written[_GITHUB] = summary
     if commands and not args.json:

@@ -1,27 +1,37 @@
 """The cases as the page's script reads them: a short row each, and details in packed blocks."""
 
 import base64
+import json
+import re
 import zlib
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
-from pytest_agentgate.common.jsonio import as_text
+from pytest_agentgate.common.command_line import join_command
+from pytest_agentgate.common.jsonio import as_text, structured
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.judge.evidence import comparable
+from pytest_agentgate.judge_quality.label_store import StoredLabel
+from pytest_agentgate.judge_quality.labelling import doubtful_trial, lot, shown_swapped, trial_input
 from pytest_agentgate.model.grades import CriterionResult, Quote, RubricResult
 from pytest_agentgate.model.record import CaseRecord
-from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run import Run, Step
 from pytest_agentgate.model.verdict import Verdict
+from pytest_agentgate.report.blind_spots import BlindSpots
 from pytest_agentgate.report.failure import quote_place
 from pytest_agentgate.report.highlight import locate, pieces
+from pytest_agentgate.report.label_views import LabelViews
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.results.outcome import Outcome
+from pytest_agentgate.store.run_folder import read_fresh
 
 View = dict[str, Any]
 # Small enough to unpack at a click, large enough for transcripts to share their system prompt.
 _BLOCK_CHARACTERS = 500_000
+# What `json.dumps` makes of text that is not ASCII. JSON within JSON has more backslashes.
+_ESCAPED = re.compile(r"(?:(?<!\\)\\+u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 class Blocks:
@@ -48,32 +58,48 @@ class Blocks:
         return self._packed
 
 
-@dataclass
 class CaseViews:
-    rows: list[View] = field(default_factory=list)
-    blocks: Blocks = field(default_factory=Blocks)
-    # Of the suites that grade the agent.
-    outcomes: list[Outcome] = field(default_factory=list)
+    def __init__(self, run: StoredRun) -> None:
+        self.rows: list[View] = []
+        self.blocks = Blocks()
+        self.labels = LabelViews(run.record)
+        self.blind_spots = BlindSpots(run.record)
 
     @classmethod
     def of(cls, run: StoredRun) -> "CaseViews":
-        views, urgency = cls(), {}
-        modes = {suite.name: suite.plan.mode for suite in run.record.suites} if run.record else {}
+        views, urgency = cls(run), {}
+        regression = run.record.regression if run.record else None
+        retried = {(c.suite, c.id): c.finding for c in regression.retried} if regression else {}
+        fresh: defaultdict[tuple[str, str], list[Verdict]] = defaultdict(list)
+        for case in read_fresh(run.folder):
+            fresh[case.suite, case.id] += case.trials
         rows: dict[tuple[str, str], View] = {}
         for case in run.cases():
             key = case.suite, case.id
-            at = views.blocks.add(_details(case))
-            rows[key] = _row(case) | {"change": run.changes.get(key), "at": at}
+            row = _row(case) | views._add(case, fresh.get(key, ()))
+            row |= {"change": run.changes.get(key), "retried": retried.get(key)}
+            # The page reads an absent field as it does an empty one, and 10,000 rows add up.
+            rows[key] = {name: v for name, v in row.items() if v is not None and v is not False}
             urgency[key] = run.urgency(case)
-            if modes.get(case.suite) == "scoring":
-                views.outcomes.append(Outcome.of(case))
         for baseline in run.baselines():
             for case in baseline.cases():
-                row = rows.get((case.suite, case.id))
-                if row and "before" not in row:
-                    row["before"] = views.blocks.add(_details(case))
+                shown = rows.get((case.suite, case.id))
+                if shown and "before" not in shown:
+                    shown["before"] = views.blocks.add(_details(case))
         views.rows = [rows[key] for key in sorted(rows, key=urgency.__getitem__)]
         return views
+
+    def _add(self, case: CaseRecord, fresh: Sequence[Verdict]) -> View:
+        """Returns what the case's row needs to know of it."""
+        blanks = self.labels.add(case)
+        doubt = doubtful_trial(case, self.labels.suites[case.suite].plan)
+        return {
+            "at": self.blocks.add(_details(case, blanks, fresh)),
+            "unseen": self.blind_spots.add(case),
+            "subjects": [blank and blank.subject for blank in blanks],
+            "lot": blanks[0] and lot(case.suite, case.id),
+            "doubt": doubt if doubt is not None and blanks[doubt] else None,
+        }
 
 
 def _row(case: CaseRecord) -> View:
@@ -88,19 +114,37 @@ def _row(case: CaseRecord) -> View:
         "excuse": case.excuse,
         "unstable": len({trial.passed for trial in case.trials}) > 1,
         "score": case.final_score,
-        "summary": clip(redact(case.summary), 240),
+        "summary": clip(redact(_what_broke(case)), 300),
         "input": clip(_text(case.input), 120),
         "tags": list(dict.fromkeys(filter(None, labels))),
         "layers": sorted(weak),
     }
 
 
-def _details(case: CaseRecord) -> View:
-    trials = []
-    for attempt, verdicts in enumerate([*case.attempts, case.trials], 1):
-        for number, verdict in enumerate(verdicts, 1):
-            name = f"attempt {attempt}, trial {number}" if case.attempts else f"trial {number}"
-            trials.append({"name": name} | _trial(case, verdict))
+def _what_broke(case: CaseRecord) -> str:
+    """A low score's summary names its weakest criterion. This adds what was wrong with it."""
+    failed = [r for t in case.trials for r in t.rubrics if r.decision == "fail" and not r.hard]
+    if case.decision != "fail" or not failed or not case.summary.endswith(failed[0].summary):
+        return case.summary
+    weakest = max(failed[0].criteria, key=lambda result: result.weight * (1 - result.score))
+    return f"{case.summary}: {weakest.explanation}"
+
+
+def _details(
+    case: CaseRecord, blanks: Sequence[StoredLabel | None] = (), fresh: Sequence[Verdict] = ()
+) -> View:
+    """The trials that count come first, so that a trial's number is its place."""
+    trials = [
+        {"name": f"trial {number}", "label": blank, "swapped": blank and shown_swapped(blank)}
+        | _trial(case, verdict)
+        for number, (verdict, blank) in enumerate(zip_longest(case.trials, blanks), 1)
+    ]
+    others = {f"attempt {n}, trial": list(tried) for n, tried in enumerate(case.attempts, 1)}
+    trials += [
+        {"name": f"{name} {number}"} | _trial(case, verdict)
+        for name, verdicts in (others | {"fresh trial": list(fresh)}).items()
+        for number, verdict in enumerate(verdicts, 1)
+    ]
     return {
         "decision": case.decision,
         "score": case.final_score,
@@ -108,14 +152,14 @@ def _details(case: CaseRecord) -> View:
         "expected": as_text(case.expected),
         "content": case.content,
         "place": case.file and (f"{case.file}:{case.line}" if case.line else case.file),
-        "nodeid": case.nodeid,
+        "command": case.nodeid and join_command(["pytest", "--agent-gate", case.nodeid]),
         "weight": case.weight,
         "trials": trials,
     }
 
 
 def _trial(case: CaseRecord, verdict: Verdict) -> View:
-    transcript = _Transcript(case.input, verdict.run)
+    transcript = _Transcript(trial_input(case, verdict.run), verdict.run)
     pair = verdict.pair
     return {
         "decision": verdict.decision,
@@ -125,6 +169,7 @@ def _trial(case: CaseRecord, verdict: Verdict) -> View:
         "rubrics": [_rubric(rubric, transcript) for rubric in verdict.rubrics],
         "agreement": verdict.agreement,
         "error": verdict.error,
+        "origin": verdict.origin,
         "run": transcript.view(),
         "other": pair and _Transcript(case.input, pair.other).view(),
         "comparisons": pair and pair.comparisons,
@@ -145,17 +190,20 @@ def _rubric(rubric: RubricResult, transcript: "_Transcript") -> View:
 
 def _criterion(criterion: CriterionResult, transcript: "_Transcript") -> View:
     shown = ("id", "band", "score", "weight", "critical", "judged", "layer", "explanation")
+    # Code has no quotes. It may point at a step, and its explanation says what is wrong there.
+    quotes = criterion.evidence if criterion.judged else []
+    step = next((q.step for q in criterion.evidence if not criterion.judged), None)
     evidence = [
         {
-            "text": q.text,
+            "text": _readable(q.text),
             "step": q.step,
             "place": quote_place(q),
             "mark": transcript.mark(q),
             "supports": q.supports,
         }
-        for q in criterion.evidence
+        for q in quotes
     ]
-    return {name: getattr(criterion, name) for name in shown} | {"evidence": evidence}
+    return {name: getattr(criterion, name) for name in shown} | {"evidence": evidence, "step": step}
 
 
 class _Transcript:
@@ -163,7 +211,7 @@ class _Transcript:
 
     def __init__(self, input: Any, run: Run | None) -> None:
         self._run = run or Run()
-        self._texts = [_text(input), *(redact(step.content) for step in self._run.steps)]
+        self._texts = [_text(input), *map(_step_text, self._run.steps)]
         self._numbers: dict[tuple[str, int], int] = {}
         self._marks: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
 
@@ -174,7 +222,9 @@ class _Transcript:
         key = comparable(quote.text), quote.step
         if key not in self._numbers:
             number = self._numbers[key] = len(self._numbers)
-            for step, start, end in locate(redact(quote.text), quote.step, self._texts):
+            text = redact(quote.text)
+            places = locate(text, quote.step, self._texts)
+            for step, start, end in places or locate(_readable(text), quote.step, self._texts):
                 self._marks[step].append((start, end, number))
         return self._numbers[key]
 
@@ -187,6 +237,7 @@ class _Transcript:
                 "agent": step.agent,
                 "output": step.number == output,
                 "failed": bool(step.call and (step.call.error or step.call.invalid_args)),
+                "unseen": bool(step.call and not step.call.executed),
             }
             for step in run.steps
         ]
@@ -195,8 +246,24 @@ class _Transcript:
             steps.insert(0, {"number": 0, "kind": "input"})
         for shown in steps:
             shown["pieces"] = pieces(texts[shown["number"]], self._marks.get(shown["number"], []))
-        return {"steps": steps, "latency": run.latency, "tokens": run.tokens, "model": run.model}
+        facts = {"latency": run.latency, "tokens": run.tokens, "model": run.model, "cost": run.cost}
+        reused = sum(call.reused for call in run.model_calls)
+        return {"steps": steps, "unread": run.unread, "reused": reused, **facts}
 
 
 def _text(value: Any) -> str:
     return redact(as_text(value))
+
+
+def _step_text(step: Step) -> str:
+    """Escapes in prose stay, since the agent's user saw them so."""
+    is_data = step.call or step.kind == "context" or structured(step.text) is not step.text
+    return redact(_readable(step.content) if is_data else step.content)
+
+
+def _readable(text: str) -> str:
+    def decoded(match: re.Match[str]) -> str:
+        letters: str = json.loads('"' + re.sub(r"\\+", r"\\", match[0]) + '"')
+        return letters if letters.isprintable() else match[0]
+
+    return _ESCAPED.sub(decoded, text) if "\\u" in text else text

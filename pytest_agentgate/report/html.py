@@ -2,7 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,46 +14,80 @@ from markupsafe import Markup
 from pytest_agentgate.common.secrets import redact, safe_json
 from pytest_agentgate.common.text import clip, counted, listed, percent, printable
 from pytest_agentgate.model.vocabulary import LAYERS
-from pytest_agentgate.report import charts, wording
+from pytest_agentgate.report import canary_wording, charts, wording
 from pytest_agentgate.report.case_views import CaseViews
 from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.report.terminal import RATE_NAMES, provenance, spending, variant_lines
+from pytest_agentgate.report.strength import TITLES as DAMAGE_TITLES
+from pytest_agentgate.report.terminal import RATE_NAMES, provenance, spending
 from pytest_agentgate.results.metrics import breakdown
 
-_SCRIPTS = ("dom.js", "store.js", "case.js", "list.js")
+_SCRIPTS = (
+    *("dom.js", "store.js", "search.js", "difference.js", "transcript.js", "case.js"),
+    *("label_store.js", "labels.js", "list.js", "navigation.js"),
+)
 _STYLES = ("base.css", "overview.css", "cases.css")
 
 
 def html_report(run: StoredRun) -> Iterator[str]:
-    views, record = CaseViews.of(run), run.record
-    script, style = _joined(_SCRIPTS), _joined(_STYLES)
+    views = CaseViews.of(run)
+    return _report(run, views, views.labels.state(run.settings) if run.settings else None)
+
+
+def served_report(run: StoredRun, views: CaseViews) -> Iterator[str]:
+    """The page asks the viewer for the labels, so it stays right when they change."""
+    return _report(run, views, None, served=True)
+
+
+def runs_page(runs: Sequence[Any], folder: str, problem: str) -> str:
+    page = _page("runs.html.jinja", ("dom.js",), runs=runs, folder=folder, problem=problem)
+    return "".join(page)
+
+
+def _report(
+    run: StoredRun, views: CaseViews, labels: dict[str, Any] | None, *, served: bool = False
+) -> Iterator[str]:
+    record, suites = run.record, views.labels.suites
     index = {
+        "run": record and record.run_id,
+        "served": served,
         "cases": views.rows,
-        "modes": {suite.name: suite.plan.mode for suite in record.suites} if record else {},
+        "suites": {
+            name: {
+                "mode": suite.plan.mode,
+                "criteria": [c for rubric in suite.plan.rubrics for c in rubric.criteria],
+            }
+            for name, suite in suites.items()
+        },
         "causes": [
             [(case.suite, case.id) for case in group.cases]
             for group in (record.diagnosis if record else [])
         ],
         "compared": bool(run.named_baseline or (record and record.regression)),
+        "labels": labels,
     }
-    return (
-        _templates()
-        .get_template("report.html.jinja")
-        .generate(
-            run=run,
-            record=record,
-            rows=views.rows,
-            means=breakdown(views.outcomes),
-            script=Markup(script),
-            style=Markup(style),
-            script_hash=_hash(script),
-            style_hash=_hash(style),
-            # With no `<`, nothing in the JSON can end its element.
-            index=Markup(safe_json(index).replace("<", "\\u003c")),
-            blocks=map(Markup, views.blocks.packed()),
-        )
+    of_agent = [suite for suite in suites.values() if suite.plan.grading.scores_agent]
+    return _page(
+        "report.html.jinja",
+        _SCRIPTS,
+        run=run,
+        record=record,
+        served=served,
+        rows=views.rows,
+        has_label_figures=served or bool(labels and labels["figures"]),
+        blind_spots=views.blind_spots.all(),
+        means=breakdown([case for suite in of_agent for case in suite.outcomes.values()]),
+        # With no `<`, nothing in the JSON can end its element.
+        index=Markup(safe_json(index).replace("<", "\\u003c")),
+        blocks=map(Markup, views.blocks.packed()),
     )
+
+
+def _page(template: str, scripts: tuple[str, ...], **values: Any) -> Iterator[str]:
+    script, style = _joined(scripts), _joined(_STYLES)
+    values |= {"script": Markup(script), "script_hash": _hash(script)}
+    values |= {"style": Markup(style), "style_hash": _hash(style)}
+    return _templates().get_template(template).generate(values)
 
 
 @cache
@@ -66,14 +101,21 @@ def _templates() -> Environment:
         finalize=_shown,
     )
     environment.globals |= {
+        "canary_wording": canary_wording,
         "charts": charts,
         "wording": wording,
+        "DAMAGE_TITLES": DAMAGE_TITLES,
         "LAYERS": LAYERS,
         "RATE_NAMES": RATE_NAMES,
     }
-    filters = (clip, counted, lift_text, listed, percent, provenance, spending, variant_lines)
+    filters = (breakable, clip, counted, lift_text, listed, percent, provenance, spending)
     environment.filters |= {function.__name__: function for function in filters}
     return environment
+
+
+def breakable(text: str) -> Markup:
+    """A long test id may wrap between its parts, so that it need not within a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=::)|(?<=/)|(?=\[)", _shown(text)))
 
 
 def _shown(value: Any) -> Any:

@@ -7,7 +7,7 @@ from pytest_agentgate.model.diagnosis import FailureGroup
 from pytest_agentgate.model.record import RunRecord, SuiteRecord
 from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult
 from pytest_agentgate.model.run_files import MARKER
-from pytest_agentgate.report import wording
+from pytest_agentgate.report import canary_wording, wording
 from pytest_agentgate.report.failure import explain
 from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
@@ -63,12 +63,15 @@ def markdown_report(run: StoredRun, limit: int = COMMENT_BYTES) -> str:
 
 
 def _overview(run: StoredRun) -> Iterator[str]:
+    canary = list(_canary(run.canary)) if run.canary else []
+    if run.canary_leads:
+        yield from canary
     if record := run.record:
         yield from _decision(record)
         yield from _diagnosis(record.diagnosis)
         yield from _results(record)
-    if run.canary:
-        yield from _canary(run.canary)
+    if not run.canary_leads:
+        yield from canary
     if run.converge:
         yield from _converge(run.converge)
 
@@ -79,7 +82,7 @@ def _decision(record: RunRecord) -> Iterator[str]:
     if record.partial:
         yield f"**Partial run:** {prose('; '.join(record.partial_reasons))}"
     if figures := wording.figures(record):
-        yield table(list(figures), [list(figures.values())])
+        yield table(list(figures), [[value for value, _ in figures.values()]])
 
 
 def _diagnosis(groups: Sequence[FailureGroup]) -> Iterator[str]:
@@ -138,11 +141,12 @@ def _suite_row(suite: SuiteRecord) -> list[str]:
 
 def _canary(canary: CanaryResult) -> Iterator[str]:
     yield f"## {_SIGNS[canary.decision]} Canary: {wording.TITLES[canary.decision].lower()}"
+    yield canary_wording.advice(canary)
     yield _bullets(canary.reasons)
     yield f"Lift in {code(canary.metric)} up to {code(canary.day)}: {lift_text(canary.lift)}"
     rows = [
         [_SIGNS[wording.FINDINGS[finding.ok]], code(finding.name), prose(finding.message)]
-        for finding in canary.guardrails + canary.health
+        for finding in canary_wording.failed_first(canary.guardrails + canary.health)
     ]
     yield _section("Guardrails and health", ["", "check", "result"], rows)
 

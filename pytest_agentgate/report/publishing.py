@@ -26,7 +26,7 @@ def publish(folder: Path, settings: Settings, start: Path) -> list[str]:
     from pytest_agentgate.report.stored import StoredRun
 
     with _told(lines):
-        run = StoredRun.open(folder)
+        run = StoredRun.open(folder, settings=settings)
         for name in dict.fromkeys(settings.report):
             with _told(lines):
                 lines.append(printable(f"report: {relative_path(write_report(run, name), start)}"))

@@ -2,14 +2,15 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import read_versioned
-from pytest_agentgate.model.record import CaseRecord, RunRecord
+from pytest_agentgate.model.record import CaseRecord, Check, RunRecord
 from pytest_agentgate.model.rollout import FORMAT, CanaryResult, ConvergeResult
 from pytest_agentgate.model.run_files import CANARY, CASES, CONVERGE, PLAN, RUN
 from pytest_agentgate.store.run_folder import read_cases, read_run
@@ -17,6 +18,7 @@ from pytest_agentgate.store.run_folder import read_cases, read_run
 T = TypeVar("T")
 _MOST_IN_TREND = 30
 _MOST_FAILURES = 100
+_WORST_FIRST = ("rollback", "block", "environment", "hold", "needs_review", "pass", "ramp")
 
 
 @dataclass
@@ -28,9 +30,15 @@ class StoredRun:
     converge: ConvergeResult | None = None
     # The baseline's run, where the user names it.
     named_baseline: "StoredRun | None" = None
+    # Of the project whose labels the page shows.
+    settings: Settings | None = None
+    # The checks against `named_baseline`, where the viewer has compared the two.
+    comparison: list[Check] = field(default_factory=list)
 
     @classmethod
-    def open(cls, folder: Path, baseline: Path | None = None) -> "StoredRun":
+    def open(
+        cls, folder: Path, baseline: Path | None = None, settings: Settings | None = None
+    ) -> "StoredRun":
         canary = _optional(folder / CANARY, CanaryResult, "canary result")
         converge = _optional(folder / CONVERGE, ConvergeResult, "convergence result")
         tested = (folder / RUN).exists() or (folder / PLAN).exists()
@@ -39,7 +47,17 @@ class StoredRun:
                 f"{folder} holds no {RUN}, {CANARY} or {CONVERGE}; name a run's folder"
             )
         named = cls(baseline, read_run(baseline)) if baseline else None
-        return cls(folder, read_run(folder) if tested else None, canary, converge, named)
+        return cls(folder, read_run(folder) if tested else None, canary, converge, named, settings)
+
+    @property
+    def decision(self) -> str | None:
+        """The worse of the tests' decision and the canary's, which a reader must see first."""
+        decisions = [part.decision for part in (self.record, self.canary) if part]
+        return min(decisions, key=_WORST_FIRST.index, default=None)
+
+    @property
+    def canary_leads(self) -> bool:
+        return self.canary is not None and self.canary.decision == self.decision
 
     def cases(self) -> Iterator[CaseRecord]:
         """Streams them. A report that lacked some would hide failures, so that is refused."""

@@ -5,9 +5,8 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from pytest_agentgate.common.text import counted, percent
+from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.record import Check, RunRecord, SuiteRecord
-from pytest_agentgate.model.rollout import CanaryResult, Interval
-from pytest_agentgate.report.lift_wording import interval_text
 from pytest_agentgate.report.stored import StoredRun
 
 TITLES = {
@@ -17,7 +16,7 @@ TITLES = {
     "ramp": "Ramp",
     "hold": "Hold",
     "rollback": "Roll back",
-    "environment": "Environment, not the strategy",
+    "environment": "Hold: the cause is outside the strategy",
 }
 # A guardrail's `ok`, as a decision.
 FINDINGS = {True: "pass", False: "block", None: "needs_review"}
@@ -38,27 +37,58 @@ def why_it_passed(record: RunRecord) -> str:
     return "; ".join(parts)
 
 
-def figures(record: RunRecord) -> dict[str, str]:
-    """The run's measured metrics, by name."""
+def figures(record: RunRecord) -> dict[str, tuple[str, str]]:
+    """The run's measured metrics by name, each with what it is taken over."""
     metrics, corrected = record.metrics, record.metrics.corrected_pass_rate
     shown = {
-        "pass rate": metrics.pass_rate,
-        "corrected for the judge": corrected.value if corrected else None,
-        "mean score": metrics.mean_score,
-        "hard rules held": metrics.rule_pass_rate,
-        "errors": metrics.error_rate or None,
-        "judge accuracy": metrics.judge_accuracy,
-        "position consistency": metrics.position_consistency,
-        "win rate": metrics.win_rate,
+        "pass rate": (metrics.pass_rate, _pass_rate_basis(record)),
+        "corrected for the judge": (corrected.value if corrected else None, interval(corrected)),
+        "mean score": (metrics.mean_score, "from 0 to 1"),
+        "hard rules held": (metrics.rule_pass_rate, "of trials, by weight"),
+        "errors": (metrics.error_rate or None, "of cases"),
+        "strength": (record.strength.score if record.strength else None, "of damage caught"),
+        "judge accuracy": (metrics.judge_accuracy, "of the judge's tests"),
+        "position consistency": (metrics.position_consistency, "of pairs"),
+        "win rate": (metrics.win_rate, "over stored outputs"),
     }
     if metrics.pass_hat_k and len(metrics.pass_hat_k) > 1:
         k = max(metrics.pass_hat_k, key=int)
-        shown[f"pass^{k}"] = metrics.pass_hat_k[k]
+        shown[f"pass^{k}"] = metrics.pass_hat_k[k], f"all {k} trials pass"
     return {
-        name: f"{value:.3f}" if name == "mean score" else percent(value)
-        for name, value in shown.items()
+        name: (f"{value:.3f}" if name == "mean score" else percent(value), basis)
+        for name, (value, basis) in shown.items()
         if value is not None
     }
+
+
+def _pass_rate_basis(record: RunRecord) -> str:
+    suites = [s for s in record.suites if s.plan.grading.scores_agent and s.kinds] or record.suites
+    cases = sum(count for suite in suites for count in suite.kinds.values())
+    passed = sum(suite.counts["pass"] for suite in suites)
+    return passed_of(passed, cases, record.metrics.pass_rate)
+
+
+def passed_of(passed: int, cases: int, rate: float | None) -> str:
+    """The count behind a pass rate, and why the two differ where they do."""
+    count = f"{passed:,} of {counted(cases, 'case')}"
+    is_plain = not cases or percent(passed / cases) == percent(rate)
+    return count if is_plain else f"of trials, by weight; {count}"
+
+
+def interval(rate: Estimate | None) -> str:
+    return f"{rate.low:.0%} to {rate.high:.0%}" if rate else ""
+
+
+def savings(record: RunRecord) -> dict[str, str]:
+    """What stored replies spared this run."""
+    usage, shown = record.usage, {}
+    if reused := usage.reused_calls:
+        shown["agent's model calls reused"] = f"{reused:,} of {reused + usage.model_calls:,}"
+        shown["tokens saved"] = f"{usage.reused_tokens:,}"
+        shown["cost saved"] = "unknown" if usage.saved_cost is None else f"{usage.saved_cost:.4g}"
+    if cached := usage.cached_calls:
+        shown["judge's calls from the cache"] = f"{cached:,} of {cached + usage.calls:,}"
+    return shown
 
 
 def versions(record: RunRecord) -> dict[str, str]:
@@ -123,19 +153,9 @@ def baseline_transcripts(run: StoredRun) -> str | None:
             "Name its folder with agentgate report --baseline-run DIR."
         )
     text = f"Each case is shown beside its transcript in run {', '.join(found)}"
-    if regression and found[0] not in regression.baseline_runs:
+    if regression and not run.comparison and found[0] not in regression.baseline_runs:
         return f"{text}, which is not a run of the baseline that the gate compared with."
     return f"{text}."
-
-
-def canary_figures(canary: CanaryResult) -> dict[str, str]:
-    shown = {"lift": interval_text(Interval(canary.lift.estimate))}
-    if (share := canary.lift.relative.estimate) is not None:
-        shown["over control"] = f"{share:+.1%}"
-    if ramp := canary.ramp:
-        move = f" → {100 * ramp.next_share:g}%" if ramp.next_share != ramp.share else ""
-        shown[f"traffic, stage {ramp.stage} of {ramp.stages}"] = f"{100 * ramp.share:g}%{move}"
-    return shown
 
 
 def file_name(path: str) -> str:

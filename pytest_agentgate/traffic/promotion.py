@@ -36,10 +36,12 @@ class Choice:
     limit: int | None = None
     # Own fields that are not to be copied.
     drop: Sequence[str] = ()
+    # The suite that `ids` are of, where several have the same ids.
+    suite: str | None = None
 
     def takes(self, case: Mapping[str, Any]) -> bool:
         if self.ids:
-            return case.get("id") in self.ids
+            return case.get("id") in self.ids and self.suite in (None, case.get("suite"))
         score = case.get("final_score")
         low = self.below is not None and score is not None and score < self.below
         return (low or case.get("decision") in self.decisions) and case.get("excuse") != "xfail"
@@ -132,7 +134,7 @@ class Promotion:
     def _target(self, suite: str) -> Path:
         path = self._root / suite.partition("::")[0]
         if path.suffix not in (".yaml", ".yml", ".json") or not path.is_file():
-            raise UsageError(f"{suite} is not in a suite file here; name a dataset with --to")
+            raise UsageError(f"{suite} is not in a suite file here; name a dataset (--to)")
         return load_suite_file(path).bad_case_file(path.parent)
 
     def _row(self, case: CaseRecord, folder: Path) -> dict[str, Any] | None:

@@ -180,7 +180,7 @@ def test_both_orders_calibration_and_invented_quotes(project, endpoint, view):
         [re.compile("Chosen first.*chosen won"), re.compile("Rejected first.*rejected won")]
     )
     expect(page.get_by_role("region", name="Rejected")).to_contain_text("Bad.")
-    page.go_back()
+    page.keyboard.press("Escape")
     page.locator("#case-list").get_by_role("link", name="gold").click()
     expect(page.locator(".quote.invented").first).to_contain_text("invented, not in the run")
     expect(page.get_by_label("Grade")).to_contain_text(re.compile(r"Labelled\s*fail"))
@@ -258,3 +258,163 @@ def test_rollout_results_alone_get_their_charts(tmp_path, agentgate, view):
     assert str(ROLLOUT) not in page.content()
     assert "Canary: ramp" in agentgate("report", tmp_path, "--format=markdown", "-o", "-")
     assert "no test run" in agentgate("report", tmp_path, "--format=csv", status=2)
+
+
+def test_a_rollback_comes_before_the_tests_that_passed(project, agentgate, view):
+    project.module(REFUNDS)
+    folder = project.gate().folder
+    agentgate(
+        *("canary", ROLLOUT / "simulated-overspend.csv", "--plan", ROLLOUT / "plan.yaml"),
+        *("--audit", "audit.jsonl", "--run", folder),
+        status=1,
+    )
+    page = view(folder)
+    assert page.title().startswith("Roll back")
+    expect(page.locator("h1")).to_have_text("Roll back")
+    expect(page.get_by_text("Take the new strategy out of traffic now")).to_be_in_viewport()
+    assert "set it to 0%" in page.inner_text("#canary .tiles")
+    expect(page.locator("#canary .checks .badge").first).to_have_text("failed")
+    markdown = agentgate("report", folder, "--format=markdown", "-o", "-")
+    assert markdown.index("Canary: roll back") < markdown.index("Agent gate: passed")
+
+
+@pytest.fixture
+def conversations(project):
+    def row(case, trial, answer):
+        call = {"id": "1", "type": "function", "function": {"name": "stock", "arguments": "{}"}}
+        messages = [
+            {"role": "system", "content": "Never offer compensation."},
+            {"role": "user", "content": f"Opening of trial {trial}"},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": json.dumps({"仓库": f"杭州{case}"})},
+            *[{"role": r, "content": "And so on."} for r in ("assistant", "user") * 30],
+            {"role": "assistant", "content": answer},
+        ]
+        return {"id": case, "trial": trial, "trajectory": messages}
+
+    def run(word, *args, out):
+        answers = {("b", 3): f"You get {word} compensation today."}
+        rows = [row(c, t, answers.get((c, t), "Sorry.")) for c in "abc" for t in (1, 2, 3, 4)]
+        project.write("cases.jsonl", rows)
+        return project.gate("--tb=no", *args, out=out).folder
+
+    project.module("""
+        @pytest.mark.dataset("cases.jsonl", recorded=True)
+        @pytest.mark.rubric({"criteria": [{"id": "thrift", "rule": {"not_contains": "full"}}]})
+        def test_talk(): ...
+    """)
+    return run
+
+
+def test_a_search_finds_what_was_said_and_the_address_keeps_it(conversations, view):
+    page = view(conversations("no", out="out"))
+    page.keyboard.press("/")
+    top = page.locator("[name=search]").bounding_box()["y"]
+    page.keyboard.type("compensation")
+    assert count(page) == 1
+    assert page.locator("[name=search]").bounding_box()["y"] == top
+    expect(page.locator(".excerpt")).to_have_text(
+        "trial 3, assistant: You get no compensation today."
+    )
+    page.click("#case-list a")
+    for _ in ("opened", "reloaded"):
+        expect(page.locator(".trials [aria-pressed=true]")).to_contain_text("trial 3")
+        expect(page.locator("dialog mark.found")).to_be_in_viewport()
+        assert "Opening of trial 1" not in page.inner_text(".transcript")
+        page.reload()
+    assert count(page) == 1
+    expect(page.locator("dialog")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.check("[name=prompts]")
+    assert count(page) == 3
+    page.fill("[name=search]", "杭州c")
+    assert count(page) == 1
+    page.goto(page.url.partition("#")[0] + "#case=nobody")
+    expect(page.locator("#notice")).to_contain_text("no case “nobody”")
+
+
+def test_both_panes_open_at_the_agents_first_difference(project, conversations, view):
+    before, after = conversations("no", out="before"), conversations("full", out="after")
+    page = view(after, "--baseline-run", before, address="#case=b")
+    expect(page.locator("mark.changed")).to_have_count(2)
+    for mark in page.locator("mark.changed").all():
+        expect(mark).to_be_in_viewport()
+    # Code scored the criterion, so nobody is quoted.
+    assert page.locator(".quote").count() == 0
+    assert "full" in page.inner_text("#decision .lead")
+
+
+def test_reading_a_case_leaves_it_open_and_back_leaves_the_page(conversations, view):
+    page = view(conversations("no", out="out"))
+    for number in range(3):
+        page.locator("#case-list a").nth(number).click()
+        expect(page.locator(".transcript")).to_be_focused()
+        page.keyboard.press("Space")
+        page.wait_for_function("() => document.querySelector('.transcript').scrollTop > 0")
+        page.mouse.move(700, 400)
+        page.mouse.down()
+        page.mouse.move(2, 2)
+        page.mouse.up()
+        expect(page.locator("dialog")).to_be_visible()
+        page.keyboard.press("Escape")
+    page.click("#theme")
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("nav").evaluate("nav => nav.scrollWidth <= nav.clientWidth")
+    page.go_back()
+    assert page.url == "about:blank"
+
+
+def test_a_report_that_is_a_file_gives_labels_too(project, endpoint, agentgate, view):
+    project.module(f"""
+        @pytest.mark.dataset([dict(id="one", input="q", output="It is done.")], recorded=True)
+        @pytest.mark.rubric({RUBRIC})
+        def test_one(): ...
+    """)
+    page = view(project.gate().folder, address="#case=one")
+    expect(page.locator(".transcript")).to_be_focused()
+    page.keyboard.press("f")
+    page.reload()
+    expect(page.locator("#label [aria-pressed=true]")).to_contain_text("Fail")
+    with page.expect_download() as download:
+        page.locator("dialog").get_by_role("button", name="Download labels").click()
+    download.value.save_as(project.path / "new-labels.jsonl")
+    assert "1 label saved" in agentgate("labels", "add", "new-labels.jsonl")
+    page = view(project.gate().folder)
+    expect(page.locator("#label-figures div", has_text="false passes")).to_contain_text("100.0%")
+    expect(page.locator("#case-list")).to_contain_text("labelled fail")
+
+
+def test_confirmed_cases_blind_spots_variants_and_strength_are_shown(project, view, monkeypatch):
+    project.module("""
+        import os
+
+        @pytest.fixture(scope="session", params=["small", "large"])
+        def agent(request):
+            return lambda n: "No." if os.environ.get("BROKEN") and n < 6 else "Refunded."
+
+        @pytest.mark.dataset([{"id": f"c{n}", "input": n} for n in range(8)])
+        @pytest.mark.soft_gate(rules.contains("Refunded"))
+        def test_refunds(): ...
+    """)
+    project.gate("--gate-save-baseline=baseline.json", out="runs/before")
+    monkeypatch.setenv("BROKEN", "1")
+    project.module(
+        """
+        @pytest.mark.dataset([dict(id="bare", input="q", output="Done.")], recorded=True)
+        @pytest.mark.hard_gate(rules.tool_not_called("refund"))
+        def test_bare(): ...
+        """,
+        "test_bare.py",
+    )
+    page = view(
+        project.gate("--gate-baseline=baseline.json", "--gate-strength", out="runs/after").folder
+    )
+    expect(page.locator("#strength")).to_contain_text("To catch it")
+    expect(page.locator("#unseen")).to_contain_text("is unknown")
+    expect(page.locator("#variants tbody th")).to_have_count(2)
+    page.locator("#retried").get_by_role("link").first.click()
+    expect(page.locator(".trials")).to_contain_text("fresh trial 1")
+    expect(page.locator("dialog")).to_contain_text("The agent ran live.")

@@ -1,70 +1,79 @@
 // One case: its grade, and its transcript beside the baseline's or the other run of its pair.
 
-const LONG_STEP = 1500;
-// Laying out megabytes of text would freeze the page.
-const LONG_PIECE = 20000;
 const SIDES = {
   pairwise: ["Chosen", "Rejected"],
   versus: ["Candidate", "Stored output"],
 };
 
+const ORIGINS = {
+  live: "The agent ran live.",
+  recorded: "The dataset holds this run; the agent did not run.",
+  replay: "This is a replay of a recording; the agent did not run.",
+  regrade: "A recording was graded again; the agent did not run.",
+};
+
 function states(row) {
-  return [row.hard && "hard", row.excuse, row.change, row.unstable && "unstable"].filter(Boolean);
+  return [row.hard && "hard", row.excuse, row.change, row.retried, row.unstable && "unstable",
+    row.unseen && "not all seen"].filter(Boolean);
 }
 
-function caseHead(row, details) {
+function caseHead({ row, details, blind }) {
   const about = [row.suite, details.place, details.weight !== 1 && `weight ${details.weight}`];
   return [
-    h("div.chips", h("h2", { id: "case-title" }, row.id), badge(row.decision),
-      [...states(row), ...row.tags].map(chip)),
+    h("div.chips", h("h2", { id: "case-title" }, row.id),
+      !blind && [badge(row.decision), [...states(row), ...row.tags].map(chip)]),
     h("small", about.filter(Boolean).join(" · ")),
   ];
 }
 
-/** Opens on a trial that came out as the case did, unless `chosen` names one. */
-function caseBody(row, details, before, chosen) {
-  const like = (of) => of.trials.find((t) => t.decision === of.decision && t.hard)
-    ?? of.trials.find((t) => t.decision === of.decision) ?? of.trials[0];
-  const trial = chosen ?? like(details);
-  const sides = SIDES[INDEX.modes[row.suite]] ?? ["This run"];
-  const own = transcript(sides[0], trial.run, brokenRules(trial));
-  const panes = [gradePane(row, details, trial, sides, own, before), own];
-  if (trial.other) panes.push(transcript(sides[1], trial.other, []));
-  else if (before) panes.push(baselinePane(before, like(before), details));
-  if (panes[2]) markParting(own, panes[2]);
+/** One that came out as the case did. */
+function typicalTrial({ trials, decision }) {
+  const alike = trials.filter((trial) => trial.decision === decision);
+  return alike.find((trial) => trial.hard) ?? alike[0] ?? trials[0];
+}
 
-  const buttons = details.trials.map((other, at) => h("button", {
+function caseBody(view) {
+  const { row, queue, details, before, trial, search, blind } = view;
+  const sides = SIDES[INDEX.suites[row.suite].mode] ?? ["This run"];
+  const earlier = !trial.other && !blind && before && typicalTrial(before);
+  const beside = trial.other ?? (earlier && earlier.run);
+  const differences = beside ? firstDifference(trial.run, beside) : [];
+  const marks = (side, of) =>
+    ({ broken: of ? brokenRules(of) : [], difference: differences[side], search, blind });
+  // In the sample, neither a pair's order nor its titles may tell which run is which.
+  const swapped = Boolean(trial.other && queue === "sample" && trial.swapped);
+  const title = (side) => {
+    const letter = trial.other && "AB"[swapped ? 1 - side : side];
+    return [letter, !(blind && letter) && sides[side]].filter(Boolean).join(": ");
+  };
+  const own = transcript(title(0), trial.run, marks(0, trial));
+  const runs = [own];
+  if (trial.other) runs.push(transcript(title(1), trial.other, marks(1)));
+  else if (earlier) {
+    const edited = before.content !== details.content && chip("the case was edited since");
+    const about = [badge(before.decision), h("small", `score ${fixed(before.score)}`), edited];
+    runs.push(transcript("Baseline", earlier.run, marks(1, earlier), about));
+  }
+  const first = blind ? briefPane(view) : gradePane(row, details, trial, sides, own, before);
+
+  const buttons = details.trials.map((other, number) => h("button", {
     ariaPressed: String(other === trial),
-    onclick() {
-      showBody(caseBody(row, details, before, other));
-      $(".trials").children[at].focus();
-    },
+    onclick: () => openCase(row, { number }),
   }, `${other.name} `, badge(other.decision)));
-  return [buttons.length > 1 && h("div.trials.chips", buttons), h("div.panes", panes)];
+  return [
+    !queue && buttons.length > 1 && h("div.trials.chips", buttons),
+    h("div.panes", first, swapped ? runs.toReversed() : runs),
+  ];
 }
 
-function markParting(...panes) {
-  const [ours, theirs] = panes.map((pane) => [...pane.querySelectorAll(".step:not(.input)")]);
-  const at = [...ours, null].findIndex((step, n) => step?.said !== theirs[n]?.said);
-  for (const step of [ours[at], theirs[at]]) {
-    step?.querySelector(".preview").before(badge("skipped", "first difference"));
-  }
-}
-
-/** Each transcript starts at what matters in it: a broken rule's step, or else a quote. */
-function showBody(parts) {
-  $("#case-body").replaceChildren(...parts.filter(Boolean));
-  for (const pane of document.querySelectorAll(".transcript")) {
-    const first = pane.querySelector(".blamed") ?? pane.querySelector("mark");
-    if (first && first.offsetTop > pane.clientHeight * 0.8) {
-      pane.scrollTop = first.offsetTop - pane.clientHeight / 3;
-    }
-  }
-}
-
-function pane(spec, title, beside, ...children) {
-  const head = h("header.chips", h("h3", title), beside);
-  return h(`section.pane${spec}`, { tabIndex: 0, ariaLabel: title }, head, children);
+/** What a reviewer needs in order to label, and nothing that the gate made of the run. */
+function briefPane(view) {
+  return pane("", "What to look for", null,
+    h("p.muted", "The grade is hidden until you give your label."),
+    view.details.expected && [h("h3", "Expected"), h("pre", view.details.expected)],
+    INDEX.suites[view.row.suite].criteria.map(({ id, description, bands }) =>
+      h("div.result", h("b", id), h("p", description),
+        Object.entries(bands).map(([band, text]) => h("small", `${band}: ${text}`)))));
 }
 
 function gradePane(row, details, trial, sides, own, before) {
@@ -84,8 +93,9 @@ function gradePane(row, details, trial, sides, own, before) {
     ruleList(idle, "did not apply"),
     trial.rubrics.map((rubric) => rubricResult(rubric, trial.agreement, own)),
     details.expected && [h("h3", "Expected"), h("pre", details.expected)],
-    details.nodeid && [h("h3", "Run it alone"), h("div.command",
-      h("code", { tabIndex: 0 }, `pytest --agent-gate '${details.nodeid.replaceAll("'", "'\\''")}'`),
+    ORIGINS[trial.origin] && h("p.muted", ORIGINS[trial.origin]),
+    details.command && [h("h3", "Run it alone"), h("div.command",
+      h("code", { tabIndex: 0 }, breakable(details.command)),
       h("button", { onclick: (event) => copy(event.target) }, "Copy"))],
     INDEX.compared && !before && h("p.muted", "There is no baseline transcript of this case."),
   );
@@ -118,9 +128,12 @@ function ruleResult(rule, own) {
   return h("div.result",
     h("div.chips", rule.status === "unknown" ? badge("needs_review", "unknown") : badge(rule.status),
       h("b", rule.name), h("small", rule.soft ? `soft, ${rule.layer}` : rule.layer),
-      rule.step && h("button.link", { onclick: () => reveal(own, rule.step) },
-        `step ${rule.step}`)),
+      stepLink(own, rule.step)),
     h("pre", compared || rule.message));
+}
+
+function stepLink(own, number) {
+  return number && h("button.link", { onclick: () => reveal(own, number) }, `step ${number}`);
 }
 
 function rubricResult(rubric, labels, own) {
@@ -136,7 +149,8 @@ function rubricResult(rubric, labels, own) {
         `weight ${weight}`, layer, !criterion.judged && "scored by code"];
       const look = score === 1 ? "pass" : score === 0 ? "fail" : "needs_review";
       return h("div.result",
-        h("div.chips", badge(look, fixed(score)), h("b", id), criterion.critical && chip("critical")),
+        h("div.chips", badge(look, fixed(score)), h("b", id), criterion.critical && chip("critical"),
+          stepLink(own, criterion.step)),
         h("small", about.filter(Boolean).join(" · ")),
         h("p", criterion.explanation),
         criterion.evidence.map((evidence) => quote(evidence, own)));
@@ -149,54 +163,4 @@ function quote({ text, step, place, mark, supports }, own) {
   if (step === null) return h("div.quote.invented", content);
   return h(supports ? "button.quote" : "button.quote.invented",
     { onclick: () => reveal(own, step, mark) }, content);
-}
-
-function reveal(pane, number, mark) {
-  const step = [...pane.querySelectorAll(".step")].find((element) => element.number === number);
-  if (!step) return;
-  step.open = true;
-  const marks = [...pane.querySelectorAll("mark")].filter((m) => m.quotes.includes(mark));
-  const targets = marks.length ? marks : [step];
-  for (const earlier of pane.querySelectorAll(".current")) earlier.classList.remove("current");
-  for (const target of targets) target.classList.add("current");
-  targets[0].scrollIntoView({ block: marks.length ? "center" : "nearest" });
-}
-
-function baselinePane(before, trial, details) {
-  const edited = before.content !== details.content && chip("the case was edited since");
-  const about = [badge(before.decision), h("small", `score ${fixed(before.score)}`), edited];
-  return transcript("Baseline", trial.run, brokenRules(trial), about);
-}
-
-function transcript(title, run, broken, about) {
-  const facts = [run.model, run.latency && `${run.latency.toFixed(2)} s`,
-    run.tokens && `${whole(run.tokens)} tokens`];
-  return pane(".transcript", title, [about, h("small", facts.filter(Boolean).join(" · "))],
-    run.steps.map((step) => stepView(step, broken.filter((rule) => rule.step === step.number))),
-    !run.steps.some((step) => step.output) && h("p.muted", "The agent gave no answer."));
-}
-
-function stepView(step, broken) {
-  const text = stepText(step);
-  const quoted = step.pieces.some(([, quotes]) => quotes.length);
-  const brief = step.kind !== "system" && text.length < LONG_STEP;
-  const open = Boolean(brief || quoted || step.output || broken.length);
-  return h(`details.step.${step.kind}${broken.length ? ".blamed" : ""}`,
-    { open, number: step.number, said: text },
-    h("summary", h("b", step.number ? `${step.number} ${step.kind}` : step.kind),
-      step.agent && h("span", `by ${step.agent}`),
-      step.output && badge("layer", "output"),
-      step.failed && badge("needs_review", "failed"),
-      broken.map((rule) => badge("fail", `breaks ${rule.name}`)),
-      h("span.preview", text.slice(0, 160))),
-    h("div", step.pieces.map(([piece, quotes]) =>
-      (quotes.length ? h("mark", { quotes }, piece) : abridged(piece)))));
-}
-
-function abridged(text) {
-  if (text.length < 2 * LONG_PIECE) return text;
-  const middle = text.slice(LONG_PIECE / 2, -LONG_PIECE / 2);
-  const onclick = ({ target }) => target.replaceWith(printable(middle));
-  const button = h("button", { onclick }, `Show ${whole(middle.length)} more characters`);
-  return [text.slice(0, LONG_PIECE / 2), button, text.slice(-LONG_PIECE / 2)];
 }

@@ -22,10 +22,16 @@ function h(spec, ...children) {
   return element;
 }
 
+/** JSON and test ids have no spaces. They may wrap between their parts, and not within a word. */
+function breakable(text) {
+  const parts = text.split(/(?<=,|::|\/)(?=\S)(?!\d)|(?=\[)/);
+  return parts.length > 2000 ? text : parts.flatMap((part, at) => (at ? [h("wbr"), part] : part));
+}
+
 const words = (name) => name.replaceAll("_", " ");
 const badge = (look, text = words(look)) => h(`span.badge.${look}`, text);
 const chip = (text) => text && h("span.chip", text);
-const fixed = (score) => (score === null ? "–" : score.toFixed(2));
+const fixed = (score) => score?.toFixed(2) ?? "–";
 const whole = (count) => count.toLocaleString("en");
 
 async function copy(button) {
@@ -40,8 +46,28 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
+// A browser may refuse storage, as in a sandboxed frame. Then nothing outlives the page.
+function remember(name, text) {
+  try {
+    if (text === null) localStorage.removeItem(name);
+    else localStorage.setItem(name, text);
+  } catch {}
+}
+
+function recalled(prefix) {
+  try {
+    const names = Object.keys(localStorage).filter((name) => name.startsWith(prefix));
+    return names.map((name) => localStorage.getItem(name));
+  } catch {
+    return [];
+  }
+}
+
+const THEME = "agentgate theme";
+for (const theme of recalled(THEME)) document.documentElement.dataset.theme = theme;
 $("#theme").onclick = () => {
   const root = document.documentElement.dataset;
   const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   root.theme = (root.theme ?? preferred) === "dark" ? "light" : "dark";
+  remember(THEME, root.theme);
 };

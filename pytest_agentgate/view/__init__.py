@@ -1,0 +1,1 @@
+"""`agentgate view`: the stored runs in a browser, with labelling."""
