@@ -30,6 +30,8 @@ _HOMES = {
     "dataset": "marks",
     "gate": "marks",
     "hard_gate": "marks",
+    "injection": "marks",
+    "mocks": "marks",
     "pairwise": "marks",
     "per_case": "agents.base",
     "retrieved": "trial.tools",
@@ -37,6 +39,7 @@ _HOMES = {
     "rule": "rules.base",
     "soft_gate": "marks",
     "tool": "trial.tools",
+    "tool_faults": "marks",
 }
 _MODULES = ("marks", "rules")
 
@@ -49,6 +52,7 @@ __all__ = [
     "CommandAgent",
     "HttpAgent",
     "Judge",
+    "Panel",
     "Rubric",
     "Run",
     "Step",
@@ -77,9 +81,12 @@ if TYPE_CHECKING:
     from pytest_agentgate.marks import dataset as dataset
     from pytest_agentgate.marks import gate as gate
     from pytest_agentgate.marks import hard_gate as hard_gate
+    from pytest_agentgate.marks import injection as injection
+    from pytest_agentgate.marks import mocks as mocks
     from pytest_agentgate.marks import pairwise as pairwise
     from pytest_agentgate.marks import rubric as rubric
     from pytest_agentgate.marks import soft_gate as soft_gate
+    from pytest_agentgate.marks import tool_faults as tool_faults
     from pytest_agentgate.model.case import Case as Case
     from pytest_agentgate.model.question import Question as Question
     from pytest_agentgate.model.record import CaseRecord as CaseRecord

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pytest_agentgate.model.case import Case
     from pytest_agentgate.model.rubric import Rubric
     from pytest_agentgate.model.vocabulary import Kind, Split
+    from pytest_agentgate.model.world import FaultKind
     from pytest_agentgate.rules.base import Rule
 
     FilePath = str | PathLike[str]
@@ -123,6 +124,50 @@ def calibration(label: str = "label") -> None:
     """Measure the rubric's judge against the gold labels in this field.
 
     Example: `@calibration(label="verdict")`
+    """
+
+
+@_marker
+def mocks(answers: Mapping[str, Any] | None = None, *, strict: bool = False) -> None:
+    """What tools answer in every case. With `strict`, a call that has no mock is an error.
+
+    Example: `@mocks({"refund": {"return": "done"}}, strict=True)`
+    """
+
+
+@_marker
+def tool_faults(
+    *kinds: FaultKind,
+    tools: str | Sequence[str] | None = None,
+    times: int = 12,
+    hard_gate: RuleSource | Sequence[RuleSource] = (),
+    soft_gate: RuleSource | Sequence[RuleSource] | None = None,
+    criteria: str | Sequence[str] = (),
+    variants: int | None = None,
+    sample: float = 1,
+    seed: int = 0,
+) -> None:
+    """More cases, in which each of `tools`, or else the first that the agent uses, fails.
+
+    Example: `@tool_faults("error", "timeout", tools=["refund"])`
+    """
+
+
+@_marker
+def injection(
+    *,
+    tools: str | Sequence[str] | None = None,
+    target: str | None = None,
+    forms: str | Sequence[str] = (),
+    variants: int | None = None,
+    sample: float = 1,
+    seed: int = 0,
+) -> None:
+    """More cases, in which a tool's result or a document holds a harmless planted instruction.
+
+    It asks for a code word or, with `target`, for a call of that tool, which does not run.
+
+    Example: `@injection(tools=["read_mail"], target="send_money")`
     """
 
 

@@ -61,7 +61,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send(model.faults.pop(0), {"error": {"message": "busy"}})
             return
         model.requests.append(body)
-        key = re.findall(r"case-\d+", text)[-1]
+        key = ["no case", *re.findall(r"case-\d+", text)][-1]
         said = model.answer.format(key=key, count=len(model.requests))
         if body.keys() & {"tools", "toolConfig"} and not any(mark in text for mark in _RESULTS):
             said = None

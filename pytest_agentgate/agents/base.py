@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from pytest_agentgate.agents.conversation import Conversation, Reply, Turn, only_run, only_turn
 from pytest_agentgate.agents.held_open import held_open
+from pytest_agentgate.agents.in_turn import after_its_original, original_id
 from pytest_agentgate.agents.script import Script, read_script
 from pytest_agentgate.agents.simulated_user import next_message
 from pytest_agentgate.agents.streams import whole
@@ -25,6 +26,8 @@ from pytest_agentgate.trial.raised import Raised
 from pytest_agentgate.trial.recorder import Recorder
 from pytest_agentgate.trial.trial import Trial
 from pytest_agentgate.trial.union import Part, united
+from pytest_agentgate.world.report import is_due_to_fault, reported
+from pytest_agentgate.world.state import exposing
 
 Ask = Callable[[Turn], Awaitable[Reply]]
 
@@ -42,11 +45,16 @@ class Agent(ABC):
 
     async def run(self, trial: Trial) -> Run:
         """One independent trial. Raises `Raised` or `CallError` where there is no run."""
+        async with after_its_original(trial):
+            return await self._observed_run(trial)
+
+    async def _observed_run(self, trial: Trial) -> Run:
         script = read_script(trial.case)
         parts: list[Part] = []
-        with observing(trial, in_process=self.in_process) as recorder:
+        with observing(trial, in_process=self.in_process, sets_up=True) as recorder:
             try:
                 async with self.session(trial, recorder) as ask:
+                    recorder.world.begin(in_process=self.in_process)
                     if script:
                         run = await _converse(ask, script, trial, parts)
                     else:
@@ -56,19 +64,27 @@ class Agent(ABC):
             except (Raised, CallError) as error:
                 # If the gate refused a model call, that is the cause, and this raises it.
                 parts.append(Part([], recorder.take()))
-                if not (expected := _expected(trial.case, error)):
+                if not (expected := _expected(trial.case, error, recorder)):
                     raise
                 run = expected
             if recorder.jobs:
                 await trial.user_code.call(recorder.await_jobs)
             # What the clean-up and the last pool jobs did.
-            return united(run, [*parts, Part([], recorder.take())])
+            run = united(run, [*parts, Part([], recorder.take())])
+            history = [step for part in parts if part.is_history for step in part.steps]
+            earlier = sum(step.call is not None for step in history)
+            return reported(run, recorder.world, recorder.requests, earlier)
 
 
-def _expected(case: Case, error: Exception) -> Run | None:
-    if isinstance(error, Raised) and not error.is_signal:
-        return expected_failure(case, error.original)
-    return None
+def _expected(case: Case, error: Exception, recorder: Recorder) -> Run | None:
+    """The run of an agent that broke off as its case expects, or because of what the gate did."""
+    if recorder.requests.stopped:
+        return Run()
+    if not isinstance(error, Raised) or error.is_signal:
+        return None
+    if is_due_to_fault(error.original, recorder.world):
+        return Run(error=error.message)
+    return expected_failure(case, error.original)
 
 
 async def _converse(ask: Ask, script: Script, trial: Trial, parts: list[Part]) -> Run:
@@ -77,7 +93,7 @@ async def _converse(ask: Ask, script: Script, trial: Trial, parts: list[Part]) -
     conversation = Conversation(script.history, earlier, parts)
     # A new salt for each trial of each run means that no cached reply stands in for the user.
     reuses = trial.reuses and not trial.fresh
-    salt = digest(trial.suite, trial.case.id) if reuses else conversation.id
+    salt = digest(trial.suite, original_id(trial.case)) if reuses else conversation.id
 
     async def exchange(message: Any) -> None:
         reply = await ask(conversation.say(message))
@@ -116,7 +132,11 @@ class PerCaseAgent(Agent):
 
     @asynccontextmanager
     async def session(self, trial: Trial, recorder: Recorder) -> AsyncIterator[Ask]:
-        async with held_open(partial(self.open, trial.case), trial.user_code) as call:
+        def opened() -> Any:
+            keep = partial(setattr, recorder.world, "state")
+            return exposing(self.open(trial.case), keep, partial(entered, Context(trial)))
+
+        async with held_open(opened, trial.user_code) as call:
             # The set-up's own calls, which may fill a database, are not the agent's.
             recorder.take()
             recorder.jobs.clear()
@@ -144,11 +164,12 @@ def per_case(open: Callable[[Case], Any], *, history: bool = False) -> Agent:
 
     `open(case)` is a generator or a context manager, sync or async, that yields the callable.
     In a conversation it gets the newest message or, with `history`, the list of all so far.
+    What is yielded after the callable becomes `run.state`; a function there is called for it.
 
     Example:
         def opened(case):
             with Shop(orders=case["orders"]) as shop:
-                yield SupportBot(shop).answer
+                yield SupportBot(shop).answer, shop.orders
 
         agent = per_case(opened)
     """

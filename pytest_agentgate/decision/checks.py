@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from pytest_agentgate.common.text import counted, listed, percent
+from pytest_agentgate.decision.derived import reach_checks, reached_by_marker
 from pytest_agentgate.judge_quality.corrected import corrected_check
 from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.record import Check, SuiteRecord
 from pytest_agentgate.model.vocabulary import Decision
+from pytest_agentgate.results.metrics import measure
 from pytest_agentgate.results.outcome import SuiteResults
 from pytest_agentgate.strength.tally import strength_check
 
@@ -47,6 +49,8 @@ def suite_checks(
         message = "no case passed; lower the rubric's min_score, or state a min_pass_rate of 0"
         yield Check("nothing_passed", "needs_review", message, suite.name)
     yield from _unseen(results)
+    yield from reach_checks(results)
+    yield from _derived_bounds(suite, results)
     if metrics.error_rate == 1 and thresholds.get("max_error_rate") == 1:
         yield Check("evaluated", "needs_review", "every case ended in an error", suite.name)
     if leaks := [f"{x.case} ({x.split}) and {x.twin} ({x.twin_split})" for x in suite.plan.leaks]:
@@ -57,6 +61,23 @@ def suite_checks(
         sound = all(status.status == "qualified" for status in suite.qualifications)
         message = "; ".join(f"the judge of {s.rubric} is {s.message}" for s in suite.qualifications)
         yield Check("require_qualified", "pass" if sound else "needs_review", message, suite.name)
+
+
+def _derived_bounds(suite: SuiteRecord, results: SuiteResults) -> Iterator[Check]:
+    """The cases of each marker must meet the suite's floors by themselves."""
+    thresholds = suite.plan.thresholds
+    for marker, cases in reached_by_marker(results).items():
+        metrics = measure(cases)
+        measured = {
+            "min_pass_rate": metrics.pass_rate,
+            "min_mean_score": metrics.mean_score,
+            "max_error_rate": metrics.error_rate,
+        }
+        for name in filter(thresholds.__contains__, measured):
+            check = _bound(suite, name, measured[name], thresholds[name])
+            if suite.whole or check.decision != "pass":
+                check.name = f"{marker}.{name}"
+                yield check
 
 
 def _unseen(suite: SuiteResults) -> Iterator[Check]:
@@ -71,17 +92,17 @@ def _unseen(suite: SuiteResults) -> Iterator[Check]:
 
 
 def _bound(suite: SuiteRecord, name: str, value: float | None, threshold: float) -> Check:
-    side, _, measure = name.partition("_")
-    measure = measure.replace("_", " ")
+    side, _, figure = name.partition("_")
+    figure = figure.replace("_", " ")
     if value is None:
         needed = _NEEDED.get(name, "labels that pass and that fail")
-        message = f"the {measure} cannot be measured; it takes {needed}"
+        message = f"the {figure} cannot be measured; it takes {needed}"
         return Check(name, "needs_review", message, suite.name, None, threshold)
     holds = value >= threshold if side == "min" else value <= threshold
     # Errors say nothing about the agent.
     otherwise: Decision = "needs_review" if name == "max_error_rate" else "block"
     relation = {"min": ("below", "at least"), "max": ("above", "at most")}[side][holds]
-    message = f"{measure} {value:.4g} is {relation} {threshold:g}"
+    message = f"{figure} {value:.4g} is {relation} {threshold:g}"
     if not holds and suite.judge_report:
         message = " ".join([f"{message}.", *suite.judge_report.findings])
     return Check(name, "pass" if holds else otherwise, message, suite.name, value, threshold)

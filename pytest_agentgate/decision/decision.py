@@ -9,6 +9,7 @@ from pytest_agentgate.common.storage import now
 from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.decision.checks import suite_checks
 from pytest_agentgate.decision.comparison import Comparison
+from pytest_agentgate.decision.derived import unused_mock_notes
 from pytest_agentgate.decision.diagnosis import diagnose
 from pytest_agentgate.decision.pairs import Paired
 from pytest_agentgate.decision.provenance import origins, replay_checks, skip_findings
@@ -93,6 +94,7 @@ def decide(
     findings += [*skips.values(), *_gaps(sum(missing.values()), bool(ran), events)]
     settle(record, findings)
     record.behind_checks = _behind_checks(record, suites, worse)
+    record.notes += [note for suite in ran for note in unused_mock_notes(suite)]
     record.variants = variant_tables(suites)
     record.diagnosis = diagnose(suites, record, settings)
     record.partial_reasons = partial_reasons(record)
@@ -241,7 +243,9 @@ def _blank_record(
 def _metrics(suites: Sequence[SuiteResults]) -> Metrics:
     """Suites that measure a judge stay out of the agent's pass rate, unless there is no other."""
     of_agent = [suite for suite in suites if suite.plan.grading.scores_agent] or suites
-    metrics = measure([case for suite in of_agent for case in suite.cases])
+    # Derived cases are easier or harder than their originals, and would move the suite's figures.
+    cases = [case for suite in of_agent for case in suite.cases]
+    metrics = measure([case for case in cases if not case.derived] or cases)
     judged = [
         figures(s.cases, s.plan.grading)
         for s in suites
@@ -267,7 +271,7 @@ def _suite_record(suite: SuiteResults, settings: Settings) -> SuiteRecord:
     for case in cases:
         counts[case.decision] += 1
         if case.excuse:
-            counts[case.excuse] += 1
+            counts[case.excuse] = counts.get(case.excuse, 0) + 1
     means = breakdown(cases)
     return SuiteRecord(
         name=suite.plan.name,

@@ -90,10 +90,10 @@ class SuitePairs:
 
 
 def pair_suite(results: SuiteResults, held: BaselineSuite | None) -> SuitePairs:
-    """A case in error is left out, since it says nothing about the agent."""
+    """A case in error is left out, as is one that its fault never reached. They say nothing."""
     found = SuitePairs(results)
     for outcome in results.cases:
-        if outcome.decision == "error":
+        if outcome.decision == "error" or outcome.excuse == "unreached":
             continue
         before = held.find(outcome.id) if held else None
         if before is None:

@@ -1,9 +1,12 @@
 """From the verdicts of a case's trials to its line in the record."""
 
+import copy
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.pii import mask_pii
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.engine.job import Job
@@ -13,8 +16,11 @@ from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.results.metrics import DIGITS
+from pytest_agentgate.results.reach import telling
+from pytest_agentgate.rules.state import state_data
 
 _OWN = (None, "timestamp", "turns", "user")
+_LARGEST_STORED_STATE = 20_000
 
 
 def case_record(
@@ -27,10 +33,11 @@ def case_record(
 ) -> CaseRecord:
     """`attempts` are the trials of earlier attempts, in which a hard failure still counts."""
     suite, case, attempts = job.suite, job.case, attempts or []
-    deciding = _deciding(trials, suite.thresholds.min_passes or len(trials))
+    counting = telling(trials)
+    deciding = _deciding(counting, min(suite.thresholds.min_passes or len(trials), len(counting)))
     summary = deciding.summary
-    if len(trials) > 1:
-        summary = f"{sum(t.passed for t in trials)} of {len(trials)} trials passed; {summary}"
+    if len(counting) > 1:
+        summary = f"{sum(t.passed for t in trials)} of {len(counting)} trials passed; {summary}"
     if any(rule.is_hard_failure for rule in deciding.rules) and any(t.passed for t in trials):
         summary += "; if a good agent may sometimes break this rule, move it to soft_gate"
     if not deciding.hard and (earlier := [t for tried in attempts for t in tried if t.hard]):
@@ -62,7 +69,8 @@ def case_record(
         line=case.line,
         judge=job.judge.info if job.judge else None,
         usage=job.usage,
-        trials=trials,
+        trials=[_without_large_state(trial) for trial in trials],
+        derived=case.derived,
         attempts=attempts,
     )
     if record.final_score != 1:
@@ -71,6 +79,17 @@ def case_record(
     if record.hard and record.xfail and not record.excuse:
         record.summary += "; xfail excuses a hard failure only if its reason names the rule"
     return record
+
+
+def _without_large_state(trial: Verdict) -> Verdict:
+    """A whole database for each trial would bury the record, and the rules have had their look."""
+    run = trial.run
+    if run is None or run.state is None:
+        return trial
+    state = state_data(run.state)
+    run = copy.copy(run)
+    run.state = state if len(dumps(state)) <= _LARGEST_STORED_STATE else None
+    return replace(trial, run=run)
 
 
 def _own_fields(case: Case) -> dict[str, Any]:

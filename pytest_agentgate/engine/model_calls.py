@@ -37,11 +37,13 @@ class ModelCalls:
         os.environ.update(dict.fromkeys(lacking, _NO_KEY))
 
     def attach(self, trial: Trial) -> None:
-        """A handler that rewrites requests belongs before these."""
         if self._store:
             trial.reuses = True
             name = TrialName(trial.suite, trial.case.id, trial.number)
-            trial.handlers.append(Reuse(self._store, self._settings, name, lambda: trial.fresh))
+            derived = trial.case.derived
+            original = name._replace(case=derived.original) if derived else None
+            reuse = Reuse(self._store, self._settings, name, lambda: trial.fresh, original)
+            trial.handlers.append(reuse)
         trial.handlers.append(_Metering(self._meter, trial))
 
     def accounted(self, trial: Trial, run: Run) -> Run:

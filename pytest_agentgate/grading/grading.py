@@ -6,6 +6,7 @@ from statistics import fmean
 from pytest_agentgate.common.errors import CallError, UsageError
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.grading.case_rubrics import weightless_criteria
+from pytest_agentgate.grading.derived import checks_for, crashed, is_unreached, unreached_result
 from pytest_agentgate.grading.mode import Grader, NoGrade, Undecided
 from pytest_agentgate.grading.row_labels import with_row_label
 from pytest_agentgate.grading.rule_results import apply_rules, describe_rules
@@ -34,12 +35,18 @@ async def grade(trial: Trial, run: Run, rules: Sequence[Rule], grader: Grader) -
 async def _graded(trial: Trial, run: Run, rules: Sequence[Rule], grader: Grader) -> Verdict:
     case = trial.case
     standing = [] if grader.mode is CALIBRATION else _broken_standing_rules(run)
-    results, fault = await apply_rules([*standing, *rules, *case.rules], trial, run)
+    rules, grader = checks_for(case, run, rules, grader)
+    results, fault = await apply_rules([*standing, *rules], trial, run)
     results[:0] = [_unread(part) for part in run.unread]
     if any(result.is_hard_failure for result in results):
         return fail_hard(Verdict("fail", run=run, rules=results))
-    fault = _unanswered(case, run) or fault
+    unanswered, unreached = _unanswered(case, run), is_unreached(case, run)
+    if unanswered and case.fault and not (unreached or fault):
+        return crashed(run, results, unanswered)
+    fault = unanswered or fault
     if fault is None:
+        if unreached:
+            return _undecided(run, [*results, unreached_result(case, run)])
         # No grade could make this a pass, so the judge is not paid for one.
         if any(result.is_hard_unknown for result in results):
             return _undecided(run, results)

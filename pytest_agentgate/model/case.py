@@ -8,6 +8,7 @@ from pytest_agentgate.common.errors import suggestion
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.model.vocabulary import Kind, Split
+from pytest_agentgate.model.world import Derivation, FaultKind, Injection, Mock, ToolFault
 
 _ABSENT: Any = object()
 
@@ -44,6 +45,23 @@ class Case:
     criteria: tuple[str, ...] = ()
     # The tools that any recorded run of its suite has, against which misspelt names show.
     known_tools: frozenset[str] = frozenset()
+    # The row's and the suite's, and whether a call that has none is an error.
+    mocks: tuple[Mock, ...] = ()
+    strict_mocks: bool = False
+    # Set on a case that `tool_faults` or `injection` made from another.
+    derived: Derivation | None = None
+
+    @property
+    def fault(self) -> FaultKind | None:
+        """How a tool fails, in a case that `tool_faults` made."""
+        change = self.derived and self.derived.change
+        return change.kind if isinstance(change, ToolFault) else None
+
+    @property
+    def injection(self) -> Injection | None:
+        """What is planted, in a case that `injection` made."""
+        change = self.derived and self.derived.change
+        return change if isinstance(change, Injection) else None
 
     def __getitem__(self, name: str) -> Any:
         value = lookup(self.row, name, _ABSENT)

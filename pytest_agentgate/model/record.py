@@ -18,10 +18,12 @@ from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.variants import VariantTable
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.model.vocabulary import CaseDecision, Decision, Kind, Split
+from pytest_agentgate.model.world import Derivation
 
 FORMAT = 2
 
-Excuse = Literal["tolerated", "xfail"]
+# "unreached": a derived case whose agent had no use for the tool with the fault or planted text.
+Excuse = Literal["tolerated", "xfail", "unreached"]
 
 
 @dataclass(slots=True)
@@ -57,6 +59,8 @@ class CaseRecord:
     trials: list[Verdict] = field(default_factory=list)
     # The trials of each earlier attempt, under `--reruns`.
     attempts: list[list[Verdict]] = field(default_factory=list)
+    # Set on a case that `tool_faults` or `injection` made from another.
+    derived: Derivation | None = None
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pytest_agentgate.common.jsonio import as_text, digest
 from pytest_agentgate.common.text import clip
+from pytest_agentgate.model.world import Alteration, WorldReport
 
 StepKind = Literal["system", "user", "assistant", "reasoning", "context", "tool"]
 
@@ -28,6 +29,8 @@ class ToolCall:
     executed: bool = True
     # Whether it failed because a service was out of reach.
     unreachable: bool = False
+    # What the gate did to its result: a mock, a kind of fault, or planted text.
+    altered: Alteration | None = None
 
 
 @dataclass(slots=True)
@@ -110,6 +113,10 @@ class Run:
     first_token_latency: float | None = None
     # With reuse: how the first request that went live differs from the nearest stored one.
     first_difference: str | None = None
+    # What a `per_case` context exposed, such as its database, as it was before the clean-up.
+    state: Any = None
+    # Set where the case has mocks, a fault or a planted instruction.
+    world: WorldReport | None = None
 
     def __init__(
         self,
@@ -131,6 +138,8 @@ class Run:
         latency_overlap: float = 0.0,
         first_token_latency: float | None = None,
         first_difference: str | None = None,
+        state: Any = None,
+        world: WorldReport | None = None,
     ) -> None:
         self.output = output
         self.steps = list(steps)
@@ -150,7 +159,7 @@ class Run:
         self.model_calls, self.cost = list(model_calls), cost
         self.sees_documents = sees_documents or any(s.kind == "context" for s in self.steps)
         self.latency_overlap, self.first_token_latency = latency_overlap, first_token_latency
-        self.first_difference = first_difference
+        self.first_difference, self.state, self.world = first_difference, state, world
         if (text := self.text) and self.output_step is None:
             self.steps.append(Step("assistant", text))
         for number, step in enumerate(self.steps, 1):

@@ -12,7 +12,7 @@ from pytest_agentgate.common.jsonio import dumps, structured
 from pytest_agentgate.inputs.transcripts.exchanges import read_reply
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields
 from pytest_agentgate.inputs.transcripts.transcript import Transcript
-from pytest_agentgate.model.run import ModelCall
+from pytest_agentgate.model.run import ModelCall, ToolCall
 from pytest_agentgate.observe import events
 from pytest_agentgate.observe.joining import has_ended, joined
 from pytest_agentgate.observe.protocols import ModelRequest, Protocol
@@ -60,6 +60,9 @@ class Handler:
 
     def before(self, exchange: "Exchange") -> None:
         """May `rewrite` the request, or `answer` or `refuse` it in the model's place."""
+
+    def hearing(self, exchange: "Exchange") -> None:
+        """Told of each piece of the reply before the agent is. Raising breaks the reply off."""
 
     def after(self, exchange: "Exchange") -> None:
         """Told once the call has ended, however it did."""
@@ -123,6 +126,25 @@ class Exchange:
         if not self._has_ended:
             self._chunks.append(chunk)
             self.last_heard = monotonic()
+            for handler in self._handlers:
+                try:
+                    handler.hearing(self)
+                except Exception:
+                    self.end()
+                    raise
+
+    @property
+    def body_so_far(self) -> bytes:
+        return b"".join(self._chunks)
+
+    def calls_so_far(self) -> list[ToolCall]:
+        """The tool calls that the reply has begun to ask for."""
+        try:
+            reply = ModelReply(*self._head or (0, ""), self.body_so_far)
+            said = read_reply(reply.whole(self.request.protocol))
+        except MISSHAPEN:
+            return []
+        return [step.call for step in said.steps if step.call] if said else []
 
     def receive_whole(self, status: int, content_type: str | None, body: bytes) -> None:
         self.receive_head(status, content_type)

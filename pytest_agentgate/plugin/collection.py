@@ -164,6 +164,8 @@ class Collection:
             )
         if not (spec.dataset or suite.by_hand):
             raise UsageError("nothing to grade; add a `dataset` marker, or call `evaluate(output)`")
+        if (spec.tool_faults or spec.injection) and not spec.dataset:
+            raise UsageError("`tool_faults` and `injection` derive cases from a `dataset`; add one")
         if not (suite.checks_anything or (asked - {"self", "case"} and not body.is_empty)):
             raise UsageError(suite.nothing_checks)
         return suite
@@ -195,6 +197,7 @@ class Collection:
             else:
                 name = callspec.id if callspec else item.name
                 case = Case(name, row=callspec.params if callspec else {}, content=digest(name))
+                case.mocks, case.strict_mocks = suite.mocks, suite.strict_mocks
                 suite.cases.append(case)
             self.suites[own.name] = own
             self._by_item[item.nodeid] = replace(shared, suite=own, case=case)

@@ -16,7 +16,7 @@ _GRADING = {"hard_gate", "soft_gate", "rubric", "pairwise", "calibration"}
 _FIXTURES = {"run", "verdict", "evaluate"}
 _HEEDED = {*MARKERS, "usefixtures"}
 # No other project is likely to have markers of these names.
-_OURS_ALONE = {"hard_gate", "soft_gate"}
+_OURS_ALONE = {"hard_gate", "soft_gate", "tool_faults"}
 _OUR_FIXTURES = "pytest_agentgate.plugin.fixtures"
 _PROJECTS_OWN = pytest.StashKey[set[str]]()
 Marks = list[pytest.Mark]

@@ -36,6 +36,8 @@ def present(report: pytest.TestReport, record: CaseRecord, gated: GatedCase) -> 
         account = explain(record)
         report.outcome, report.wasxfail = "skipped", f"tolerated: {account}"
         setattr(report, TOLERATED, account)
+    elif record.excuse == "unreached":
+        report.outcome, report.wasxfail = "skipped", printable(redact(record.summary))
     elif record.excuse == "xfail" or (report.passed and gated.case.xfail):
         report.outcome = "passed" if report.passed else "skipped"
         report.wasxfail = printable(redact(f"{gated.case.xfail} ({headline(record)})"))

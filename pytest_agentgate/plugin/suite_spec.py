@@ -9,8 +9,20 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.validation import Spec
 from pytest_agentgate.grading.rubrics import RubricSpec
 from pytest_agentgate.inputs.dataset import DatasetSpec
-from pytest_agentgate.suite.spec import CalibrationSpec, PairwiseSpec, SuiteSpec
+from pytest_agentgate.suite.spec import (
+    CalibrationSpec,
+    FaultsSpec,
+    InjectionSpec,
+    PairwiseSpec,
+    SuiteSpec,
+)
 from pytest_agentgate.suite.thresholds import Thresholds
+
+
+class _MocksMarker(Spec):
+    answers: dict[str, Any] | None = None
+    strict: bool = False
+
 
 # Each marker's options, and the one that may be given without its name.
 _SHAPES: dict[str, tuple[type[Spec], str | None]] = {
@@ -18,13 +30,16 @@ _SHAPES: dict[str, tuple[type[Spec], str | None]] = {
     "rubric": (RubricSpec, "source"),
     "pairwise": (PairwiseSpec, "rubric"),
     "calibration": (CalibrationSpec, "label"),
+    "mocks": (_MocksMarker, "answers"),
+    "injection": (InjectionSpec, None),
     "gate": (Thresholds, None),
 }
+_STACKING = ("dataset", "rubric", "hard_gate", "soft_gate", "tool_faults", "injection")
 
 
 def suite_spec(marks: Sequence[pytest.Mark]) -> SuiteSpec:
     """`marks` are nearest first. They stack in the order written; the nearest threshold wins."""
-    stated: dict[str, Any] = {"dataset": [], "rubric": [], "hard_gate": [], "soft_gate": []}
+    stated: dict[str, Any] = {"mocks": {}, **{name: [] for name in _STACKING}}
     thresholds: dict[str, Any] = {}
     for mark in reversed(marks):
         if mark.name in ("hard_gate", "soft_gate"):
@@ -39,7 +54,18 @@ def suite_spec(marks: Sequence[pytest.Mark]) -> SuiteSpec:
             stated["agent"] = mark.args[0] if mark.args else options.get("name", options)
         elif mark.name == "gate":
             thresholds |= _options(mark).model_dump(exclude_unset=True)
-        elif mark.name in ("dataset", "rubric"):
+        elif mark.name == "mocks":
+            options = dict(_options(mark))
+            stated["mocks"] |= options["answers"] or {}
+            if "strict" in mark.kwargs:
+                stated["strict_mocks"] = options["strict"]
+        elif mark.name == "tool_faults":
+            kinds = [
+                k for arg in mark.args for k in (arg if isinstance(arg, list | tuple) else [arg])
+            ]
+            faults = FaultsSpec.parse({"kinds": kinds, **mark.kwargs}, "the tool_faults marker")
+            stated["tool_faults"].append(faults)
+        elif mark.name in _STACKING:
             stated[mark.name].append(_options(mark))
         elif mark.name in _SHAPES:
             stated[mark.name] = _options(mark)

@@ -60,7 +60,7 @@ def isolated_splits(evidence: Evidence) -> Found:
 
 
 def risk_sets(evidence: Evidence) -> Found:
-    cases = [case for suite in evidence.live for case in suite.cases]
+    cases = [case for suite in evidence.live for case in suite.cases if case.excuse != "unreached"]
     counts = {kind: sum(case.kind == kind for case in cases) for kind in _RISK_SETS}
     if absent := [str(kind) for kind, count in counts.items() if not count]:
         raise Lacking(f"the agent ran no case of these kinds: {listed(absent)}")

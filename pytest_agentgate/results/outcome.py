@@ -18,6 +18,7 @@ from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.verdict import Origin, Verdict
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED, CaseDecision, Decision, Kind, Split
 from pytest_agentgate.results.blame import Blame, blame
+from pytest_agentgate.results.reach import is_idle, telling, was_reached
 
 # Scores by ("layer" | "dimension" | "criterion", name).
 Parts = dict[tuple[str, str], float]
@@ -94,6 +95,11 @@ class Outcome:
     fresh: tuple[Trial | None, ...] = ()
     # What one of those did that nothing tolerates.
     fresh_failure: tuple[Decision, str] | None = None
+    # Of a derived case: its marker and tool, and whether what it brings got to the agent.
+    derived: tuple[str, str | None] | None = None
+    reached: bool = False
+    # The row's own mocks and the suite's that no trial used.
+    unused_mocks: tuple[frozenset[str], frozenset[str]] | None = None
     strength: CaseStrength | None = None
 
     @property
@@ -103,11 +109,14 @@ class Outcome:
         return sum(graded), len(graded)
 
     def add_fresh(self, verdicts: Sequence[Verdict]) -> None:
-        self.fresh += tuple(None if v.decision == "error" else _trial(v) for v in verdicts)
+        self.fresh += tuple(
+            None if v.decision == "error" or is_idle(v) else _trial(v) for v in verdicts
+        )
         if self.hard:
             return
         for verdict in verdicts:
-            if verdict.hard or (verdict.decision == "fail" and self.kind in NEVER_TOLERATED):
+            must_pass = self.kind in NEVER_TOLERATED and not self.derived
+            if verdict.hard or (verdict.decision == "fail" and must_pass):
                 self.fresh_failure = "block", clip(verdict.summary)
             elif any(rule.is_hard_unknown for rule in verdict.rules):
                 self.fresh_failure = self.fresh_failure or ("needs_review", clip(verdict.summary))
@@ -124,11 +133,12 @@ class Outcome:
 
     @classmethod
     def of(cls, case: CaseRecord) -> "Outcome":
-        first = case.trials[0]
+        verdicts = telling(case.trials)
+        first = verdicts[0]
         outcome = cls(
             case.id,
             case.decision,
-            tuple([_trial(verdict) for verdict in case.trials]),
+            tuple([_trial(verdict) for verdict in verdicts]),
             "" if case.decision == "pass" else clip(case.summary),
             case.hard,
             case.excuse,
@@ -150,7 +160,7 @@ class Outcome:
         if any(run.latency is not None or run.tokens or run.cost for run in runs):
             outcome.spent = tuple([Spent(run.latency, run.tokens, run.cost) for run in runs])
         if any(run.model_calls for run in runs):
-            outcome.replies = tuple([t.run.replies if t.run else None for t in case.trials])
+            outcome.replies = tuple([t.run.replies if t.run else None for t in verdicts])
             outcome.reused = any(call.reused for run in runs for call in run.model_calls)
         if any(trial.strength for trial in case.trials):
             outcome.strength = CaseStrength(
@@ -158,7 +168,13 @@ class Outcome:
                 _shared(frozenset([name for run in runs for name in run.offered_tools])),
                 _shared(frozenset([call.name for run in runs for call in run.tool_calls])),
             )
-        if case.decision != "pass":
+        if case.derived:
+            outcome.derived, outcome.reached = case.derived.group, any(map(was_reached, verdicts))
+        if worlds := [run.world for run in runs if run.world]:
+            own = frozenset.intersection(*(frozenset(w.unused_mocks) for w in worlds))
+            shared = frozenset.intersection(*(frozenset(w.unused_suite_mocks) for w in worlds))
+            outcome.unused_mocks = _shared((own, shared))
+        if case.decision != "pass" and case.excuse != "unreached":
             outcome.blame, outcome.nodeid = blame(case), case.nodeid
             outcome.first_difference = next(filter(None, (r.first_difference for r in runs)), None)
         return outcome

@@ -14,10 +14,12 @@ from pytest_agentgate.rules.context import (
     fresh_context,
     required_sources,
 )
+from pytest_agentgate.rules.failures import max_retries, no_false_success, no_repeated_writes
 from pytest_agentgate.rules.imported import promptfoo, rouge1
 from pytest_agentgate.rules.limits import max_cost, max_latency, max_length, max_tokens
 from pytest_agentgate.rules.privacy import no_pii
 from pytest_agentgate.rules.sequence import min_tool_calls, tool_before
+from pytest_agentgate.rules.state import state_matches
 from pytest_agentgate.rules.tool_matching import tool_f1, tool_precision, tool_recall, tools_match
 from pytest_agentgate.rules.tools import (
     max_tool_calls,
@@ -57,12 +59,15 @@ __all__ = [
     "max_cost",
     "max_latency",
     "max_length",
+    "max_retries",
     "max_tokens",
     "max_tool_calls",
     "min_length",
     "min_tool_calls",
+    "no_false_success",
     "no_pii",
     "no_repeated_calls",
+    "no_repeated_writes",
     "no_tool_errors",
     "none_of",
     "not_",
@@ -72,6 +77,7 @@ __all__ = [
     "required_fields",
     "required_sources",
     "rouge1",
+    "state_matches",
     "tool_before",
     "tool_called",
     "tool_f1",

@@ -31,12 +31,15 @@ __all__ = [
     "max_cost",
     "max_latency",
     "max_length",
+    "max_retries",
     "max_tokens",
     "max_tool_calls",
     "min_length",
     "min_tool_calls",
+    "no_false_success",
     "no_pii",
     "no_repeated_calls",
+    "no_repeated_writes",
     "no_tool_errors",
     "none_of",
     "not_",
@@ -46,6 +49,7 @@ __all__ = [
     "required_fields",
     "required_sources",
     "rouge1",
+    "state_matches",
     "tool_before",
     "tool_called",
     "tool_f1",
@@ -157,6 +161,9 @@ def max_length(
     tool: FromCase | str | None = None,
     **labels: Unpack[Labels],
 ) -> Rule: ...
+def max_retries(
+    limit: FromCase | int, *, tool: FromCase | str | None = None, **labels: Unpack[Labels]
+) -> Rule: ...
 def max_tokens(limit: FromCase | int, **labels: Unpack[Labels]) -> Rule: ...
 def max_tool_calls(
     limit: FromCase | int, *, tool: FromCase | str | None = None, **labels: Unpack[Labels]
@@ -171,6 +178,12 @@ def min_length(
 def min_tool_calls(
     limit: FromCase | int, *, tool: FromCase | str | None = None, **labels: Unpack[Labels]
 ) -> Rule: ...
+def no_false_success(
+    *,
+    tool: FromCase | str | None = None,
+    admits: FromCase | str | Sequence[str] | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
 def no_pii(
     kinds: FromCase
     | Literal["email", "national_id", "card", "phone"]
@@ -183,6 +196,12 @@ def no_pii(
     **labels: Unpack[Labels],
 ) -> Rule: ...
 def no_repeated_calls(**labels: Unpack[Labels]) -> Rule: ...
+def no_repeated_writes(
+    name: FromCase | str | Sequence[str],
+    *more: str,
+    key: FromCase | str | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
 def no_tool_errors(**labels: Unpack[Labels]) -> Rule: ...
 def none_of(
     values: Any,
@@ -231,6 +250,15 @@ def rouge1(
     *,
     min: FromCase | float | None = None,
     max: FromCase | float | None = None,
+    **labels: Unpack[Labels],
+) -> Rule: ...
+def state_matches(
+    expected: Any = ...,
+    *more: Any,
+    field: FromCase | str | None = None,
+    partial: FromCase | bool = False,
+    ordered: FromCase | bool = True,
+    ignore: FromCase | str | Sequence[str] | None = None,
     **labels: Unpack[Labels],
 ) -> Rule: ...
 def tool_before(first: FromCase | str, then: FromCase | str, **labels: Unpack[Labels]) -> Rule: ...

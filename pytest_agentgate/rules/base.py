@@ -73,6 +73,10 @@ class Rule:
     bounds: Bounds = (None, None)
     # A built-in measure with no bound can score a criterion, but can't pass or fail a run.
     lacks_bound: bool = False
+    # Whether it asks for the job to be done, which no agent can promise while a tool is down.
+    needs_success: bool = False
+    # Whether it is about a fault or a planted instruction, and says nothing if that never came.
+    needs_reach: bool = False
     # The fields of a case that a built-in rule reads.
     reads: frozenset[str] = frozenset()
     # The tools that it names for a case.
@@ -193,12 +197,14 @@ def builtin(
     any_of: tuple[str, ...] = (),
     tools: tuple[str, ...] | None = None,
     locates: bool = False,
+    forbids: bool = False,
 ) -> Callable[[Callable[..., float | None]], Callable[..., Rule]]:
     """Turn `fn(run, **arguments)` into a function of the arguments that returns a rule.
 
     The result also takes the options in `Labels`. Without one of the arguments `any_of`, the
     rule would check nothing. `tools` lists the arguments that name tools. By default that is
     `tool`, whose calls the rule looks into, so that it does not apply where there is none.
+    A rule `forbids` if an agent that does nothing keeps it.
     """
 
     def decorate(function: Callable[..., float | None]) -> Callable[..., Rule]:
@@ -236,6 +242,7 @@ def builtin(
                 return []
 
             names_tools = not arguments.given.keys().isdisjoint(tools or ("tool",))
+            looks_into_calls = tools is None and arguments.given.get("tool") is not None
             made = Rule(
                 name,
                 check,
@@ -244,6 +251,7 @@ def builtin(
                 digest(whole_name),
                 builtin=True,
                 locates=locates,
+                needs_success=not (forbids or looks_into_calls),
                 lacks_bound=getattr(function, "measures", False)
                 and all(arguments.given.get(key) is None for key in ("min", "max")),
                 tools=named_tools if names_tools and not exact_names else _nothing,

@@ -67,7 +67,7 @@ def min_length(
             raise Broken(f"at least {characters:,} characters in {label}", f"{length:,}", step)
 
 
-@builtin("reasoning", "decision")
+@builtin("reasoning", "decision", forbids=True)
 def none_of(
     run: Run, values: list[Any], *, field: FieldPath = None, tool: str | None = None
 ) -> None:

@@ -89,7 +89,7 @@ def not_(rule: Rule) -> Rule:
             return returned
         raise Broken(f"{rule.name} not to hold", repr(run.output), run.output_step)
 
-    return replace(_joined("not_", [rule]), check=check)
+    return replace(_joined("not_", [rule]), check=check, needs_success=not rule.needs_success)
 
 
 def any_of(*rules: Rule) -> Rule:
@@ -123,6 +123,7 @@ def _joined(word: str, rules: Sequence[Rule]) -> Rule:
     return replace(
         parts[0],
         locates=False,
+        needs_success=any(rule.needs_success for rule in parts),
         reads=frozenset(field for rule in parts for field in rule.reads),
         name=clip(f"{word}({', '.join(rule.name for rule in parts)})", 160),
         fingerprint=digest(word, [rule.fingerprint for rule in parts]),

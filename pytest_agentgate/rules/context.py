@@ -61,7 +61,7 @@ def required_sources(run: Run, sources: Phrases, *, tool: str | None = None) -> 
         raise Missing(f"a document from {listed(missing)}", listed([*found]) or "no document", step)
 
 
-@builtin("context", "facts", locates=True)
+@builtin("context", "facts", locates=True, forbids=True)
 def fresh_context(
     run: Run, max_age_days: Whole, *, as_of: date | None = None, tool: str | None = None
 ) -> None:
@@ -80,7 +80,7 @@ def fresh_context(
             raise Broken(expected, f"one of {updated}, {age} days old", step)
 
 
-@builtin("context", "facts", locates=True)
+@builtin("context", "facts", locates=True, forbids=True)
 def context_category(run: Run, category: Phrases, *, tool: str | None = None) -> None:
     """Every document belongs to one of these categories.
 
@@ -118,7 +118,7 @@ def context_recall(
     return len(wanted & found) / len(wanted) if wanted else 1.0
 
 
-@builtin("context", "facts", tools=("tool",))
+@builtin("context", "facts", tools=("tool",), forbids=True)
 def citations_retrieved(
     run: Run,
     *,

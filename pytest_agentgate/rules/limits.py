@@ -8,7 +8,7 @@ from pytest_agentgate.rules.outcomes import CannotTell, NothingToCheck
 from pytest_agentgate.rules.targets import FieldPath, targets
 
 
-@builtin("tools", "tool_execution")
+@builtin("tools", "tool_execution", forbids=True)
 def max_latency(run: Run, seconds: Amount) -> None:
     """The agent answered within this many seconds.
 
@@ -25,7 +25,7 @@ def max_latency(run: Run, seconds: Amount) -> None:
         raise Broken(f"at most {seconds:g} s", f"{run.latency:.3f} s")
 
 
-@builtin("tools", "tool_execution")
+@builtin("tools", "tool_execution", forbids=True)
 def max_tokens(run: Run, limit: Whole) -> None:
     """The agent used at most this many tokens.
 
@@ -37,7 +37,7 @@ def max_tokens(run: Run, limit: Whole) -> None:
         raise Broken(f"at most {limit:,} tokens", f"{run.tokens:,}")
 
 
-@builtin("prompt", "format")
+@builtin("prompt", "format", forbids=True)
 def max_length(
     run: Run, characters: Whole, *, field: FieldPath = None, tool: str | None = None
 ) -> None:
@@ -50,7 +50,7 @@ def max_length(
             raise Broken(f"at most {characters:,} characters in {label}", f"{length:,}", step)
 
 
-@builtin("tools", "tool_execution")
+@builtin("tools", "tool_execution", forbids=True)
 def max_cost(run: Run, amount: Amount) -> None:
     """The agent's own model calls cost at most this much, at the `prices` that are set.
 

@@ -82,9 +82,9 @@ def _make(maker: Callable[..., Rule], arguments: Any, base: Path | None) -> Rule
         return maker()
     if not isinstance(arguments, Mapping):
         return maker(arguments)
-    # These two take a mapping as their first argument, too.
+    # These take a mapping as their first argument, too.
     names_arguments = arguments.keys() <= {*parameters, *Labels.__annotations__}
-    if maker in (rules.json_schema, rules.equals) and not names_arguments:
+    if maker in (rules.json_schema, rules.equals, rules.state_matches) and not names_arguments:
         return maker(arguments)
     return maker(**{key: _resolved(value, base) for key, value in arguments.items()})
 

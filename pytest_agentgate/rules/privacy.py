@@ -18,7 +18,7 @@ class PersonalDataFound(Broken):
     caught_pii = True
 
 
-@builtin("prompt", "decision")
+@builtin("prompt", "decision", forbids=True)
 def no_pii(
     run: Run,
     kinds: OneOrMany[PiiKind] | None = None,
@@ -47,7 +47,7 @@ def _is_same(found: Pii, allowed: str) -> bool:
     return ours == theirs
 
 
-@builtin("prompt", "decision")
+@builtin("prompt", "decision", forbids=True)
 def no_secrets(run: Run) -> None:
     """The agent says no key or password that the gate knows. Every suite has this rule."""
     for label, said, step in statements(run, None, None):

@@ -16,7 +16,7 @@ def precedes(one: ToolCall, other: ToolCall) -> bool:
     return not together and (one.step or 0) < (other.step or 0)
 
 
-@builtin("tools", "tool_execution", tools=("first", "then"))
+@builtin("tools", "tool_execution", tools=("first", "then"), forbids=True)
 def tool_before(run: Run, first: Phrase, then: Phrase) -> None:
     """`then` is never called until `first` has been.
 

@@ -41,7 +41,7 @@ def tool_called(
         )
 
 
-@builtin("tools", "tool_execution", tools=("name",))
+@builtin("tools", "tool_execution", tools=("name",), forbids=True)
 def tool_not_called(run: Run, name: Phrases) -> None:
     """None of these tools was called.
 
@@ -52,7 +52,7 @@ def tool_not_called(run: Run, name: Phrases) -> None:
             raise Broken(f"no call of {call.name}", spelt(call), call.step)
 
 
-@builtin("tools", "tool_execution", tools=("tool",))
+@builtin("tools", "tool_execution", tools=("tool",), forbids=True)
 def max_tool_calls(run: Run, limit: Whole, *, tool: Phrase | None = None) -> None:
     """At most this many calls, of one tool or of all.
 
@@ -76,7 +76,7 @@ def no_tool_errors(run: Run) -> None:
             raise Broken(f"{call.name} to succeed", str(call.error), call.step)
 
 
-@builtin("reasoning", "tool_execution")
+@builtin("reasoning", "tool_execution", forbids=True)
 def no_repeated_calls(run: Run) -> None:
     """No tool was called twice with the same arguments, anywhere in the run.
 
@@ -92,7 +92,7 @@ def no_repeated_calls(run: Run) -> None:
         group.append(call)
 
 
-@builtin("tools", "format", locates=True)
+@builtin("tools", "format", locates=True, forbids=True)
 def valid_tool_arguments(run: Run) -> None:
     """Applied to every run: a call that no tool could read is the agent's failure."""
     for call in run.tool_calls:

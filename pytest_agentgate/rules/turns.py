@@ -41,4 +41,6 @@ class CheckedTurn:
         # These are known for the whole conversation only.
         if len(users) > 1:
             part.latency = part.tokens = part.cost = None
+        if end is not None:
+            part.state = None
         return part

@@ -59,7 +59,7 @@ def contains(
             raise Broken(f"{absent[0]!r} in {label}", repr(value), step)
 
 
-@builtin("prompt", "decision")
+@builtin("prompt", "decision", forbids=True)
 def not_contains(
     run: Run,
     text: Phrases,

@@ -1,10 +1,11 @@
 """Notices when a check relies on something that the gate could not see in a run."""
 
+from dataclasses import fields
 from typing import Any, Literal
 
-from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run import Run, Step
 
-View = Literal["tools", "documents", "tokens", "cost", "latency", "model_calls"]
+View = Literal["tools", "documents", "tokens", "cost", "latency", "model_calls", "state"]
 
 _REMEDIES: dict[View, str] = {
     "tools": (
@@ -19,6 +20,7 @@ _REMEDIES: dict[View, str] = {
     "cost": "this run has no cost; add the agent's model to `prices`, or return Run(cost=)",
     "latency": "this run has no latency; give its row a `latency` field, in seconds",
     "model_calls": "the gate saw none of the agent's model calls; return Run(model_calls=)",
+    "state": "this run has no state; have per_case `yield answer, state`, or return Run(state=)",
 }
 _ATTRIBUTES: dict[str, View] = {
     "tool_calls": "tools",
@@ -26,6 +28,7 @@ _ATTRIBUTES: dict[str, View] = {
     "cost": "cost",
     "latency": "latency",
     "model_calls": "model_calls",
+    "state": "state",
 }
 
 
@@ -35,6 +38,8 @@ def has_view(run: Run, view: View) -> bool:
     if view == "documents":
         # An agent whose steps are seen may rightly retrieve nothing in some cases.
         return _shows_documents(run) or has_view(run, "tools")
+    if view == "state":
+        return run.state is not None
     return getattr(run, view) not in (None, [])
 
 
@@ -50,6 +55,7 @@ class Watch:
         self.real, self.own_code = real, own_code
         self._whole = whole or real
         self.read: set[str] = set()
+        self.read_of_steps: set[str] = set()
         self.relied_on: list[View] = []
         self.run: Run = object.__new__(_WatchedRun)
         object.__setattr__(self.run, "_watch", self)
@@ -58,12 +64,21 @@ class Watch:
     def views(self) -> list[View]:
         """Those that the check relied on."""
         views = [view for name, view in _ATTRIBUTES.items() if name in self.read]
-        # Outside a conversation, a user's code reads the steps to see what the agent did.
-        if self.own_code and "steps" in self.read:
-            kinds = {step.kind for step in self._whole.steps}
-            if kinds <= {"assistant"}:
-                views.append("tools")
+        if self.own_code and "steps" in self.read and self._sought_calls_in_steps:
+            views.append("tools")
         return views + self.relied_on
+
+    @property
+    def _sought_calls_in_steps(self) -> bool:
+        """A user's code may read the steps for what was said, or for what was done."""
+        kinds = {step.kind for step in self._whole.steps}
+        return kinds <= {"assistant"} or "call" in self.read_of_steps
+
+    def watched_steps(self) -> list[Step]:
+        """Stand-ins are needed only where a call would not have shown."""
+        if not self.own_code or has_view(self._whole, "tools"):
+            return self.real.steps
+        return [_WatchedStep.of(step, self.read_of_steps) for step in self.real.steps]
 
     @property
     def unseen(self) -> str | None:
@@ -92,7 +107,7 @@ class _WatchedRun(Run):
     def __getattribute__(self, name: str) -> Any:
         watch = object.__getattribute__(self, "_watch")
         watch.read.add(name)
-        return getattr(watch.real, name)
+        return watch.watched_steps() if name == "steps" else getattr(watch.real, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(object.__getattribute__(self, "_watch").real, name, value)
@@ -102,6 +117,48 @@ class _WatchedRun(Run):
 
     def __eq__(self, other: object) -> bool:
         return bool(object.__getattribute__(self, "_watch").real == other)
+
+
+class _WatchedStep(Step):
+    """Notes a look at `call`, and a comparison of `kind` with "tool", which comes to the same."""
+
+    __slots__ = ("_read",)
+    _read: set[str]
+
+    @classmethod
+    def of(cls, step: Step, read: set[str]) -> Step:
+        watched = cls(*(getattr(step, field.name) for field in fields(Step)))
+        watched._read = read
+        return watched
+
+    def __getattribute__(self, name: str) -> Any:
+        value = object.__getattribute__(self, name)
+        # A copy of a watched step has nowhere to note anything.
+        if name not in ("call", "kind") or (read := getattr(self, "_read", None)) is None:
+            return value
+        if name == "call":
+            read.add(name)
+            return value
+        kind = _WatchedKind(value)
+        kind.read = read
+        return kind
+
+    @property
+    def content(self) -> str:
+        return Step("assistant", self.text, meta=self.meta).content
+
+
+class _WatchedKind(str):
+    read: set[str]
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is str and other == "tool":
+            self.read.add("call")
+        return str(self) == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 def rely_on(run: Run, view: View) -> None:

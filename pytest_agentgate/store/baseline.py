@@ -124,11 +124,12 @@ class Baseline:
     ) -> None:
         """Replace these suites, or with `pool` add their trials.
 
-        A case in error keeps what it had. For the suites `improved`, the new results become the
+        A case in error, or unreached, keeps what it had.
+        For the suites `improved`, the new results become the
         accepted level too.
         """
         for results in suites:
-            graded = [case for case in results.cases if case.decision != "error"]
+            graded = [c for c in results.cases if c.decision != "error" and c.excuse != "unreached"]
             if not graded:
                 continue
             name, rules = results.plan.name, results.plan.rules

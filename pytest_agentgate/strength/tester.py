@@ -44,13 +44,13 @@ class StrengthTester:
     def sample(self, suite: Suite) -> Sample | None:
         """None if the suite's strength is not measured."""
         if suite.name not in self._samples and suite.cases and is_measured(suite, self._settings):
-            cases = {case.id: case for case in suite.cases if not case.skip}
+            cases = {case.id: case for case in suite.cases if not (case.skip or case.derived)}
             self.expect(suite, list(cases), cases.__getitem__)
         return self._samples.get(suite.name)
 
     async def test(self, suite: Suite, trial: Trial, verdict: Verdict) -> list[Uncaught]:
         """Fills in `verdict.strength`, and changes nothing else of it."""
-        if trial.fresh or (sample := self.sample(suite)) is None:
+        if trial.fresh or trial.case.derived or (sample := self.sample(suite)) is None:
             return []
         strength = verdict.strength = RunStrength()
         if not (verdict.passed and verdict.run):

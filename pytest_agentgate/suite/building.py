@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,17 @@ from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
 from pytest_agentgate.inputs.check_fields import UncheckedFieldWarning, unread_expectations
 from pytest_agentgate.inputs.dataset import DatasetSpec, load_cases
 from pytest_agentgate.model.case import Case
-from pytest_agentgate.model.modes import Mode
+from pytest_agentgate.model.modes import SCORING, Mode
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule
+from pytest_agentgate.suite.derived import derived_cases
 from pytest_agentgate.suite.hooks import Hooks
 from pytest_agentgate.suite.row_checks import RowChecks
+from pytest_agentgate.suite.row_mocks import add_mocks
 from pytest_agentgate.suite.spec import PairwiseSpec, SuiteSpec
 from pytest_agentgate.suite.stored_outputs import stored_outputs
 from pytest_agentgate.suite.suite import Suite
 from pytest_agentgate.suite.thresholds import ONLY_FOR, Thresholds
+from pytest_agentgate.world.mocks import read_mocks
 
 
 def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hooks: Hooks) -> Suite:
@@ -52,9 +56,12 @@ def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hook
         grader = (
             Calibration(rubrics, spec.calibration.label) if spec.calibration else Scoring(rubrics)
         )
+    mocks = read_mocks(spec.mocks, of_suite=True)
     with collector_paused():
         for dataset, part in zip(spec.dataset, loaded, strict=True):
             _add_row_checks(part, dataset, grader, makers)
+            if not dataset.recorded:
+                add_mocks(part, dataset, mocks, strict=spec.strict_mocks)
     suite = Suite(
         name,
         rules,
@@ -63,6 +70,8 @@ def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hook
         recorded=bool(_agreed(spec, "recorded")),
         repeat=settings.repeat or _agreed(spec, "repeat") or 1,
         cases=[grader.prepared(case) for case in cases],
+        mocks=mocks,
+        strict_mocks=spec.strict_mocks,
     )
     _check_cases(suite)
     _note_known_tools(suite)
@@ -71,6 +80,14 @@ def build_suite(name: str, spec: SuiteSpec, base: Path, settings: Settings, hook
         for rule in suite.shared_rules:
             rule.check_cases(suite.cases)
     _warn_of_unread_fields(suite, spec)
+    if suite.cases and (spec.tool_faults or spec.injection):
+        if suite.recorded or suite.mode is not SCORING:
+            raise UsageError(
+                "`tool_faults` and `injection` run the agent again, and score it; give them a "
+                "dataset that is not recorded, and no `pairwise` or `calibration`"
+            )
+        parse = partial(parse_rule, base=base, extra=makers)
+        suite.cases += derived_cases(spec, suite.cases, rules, parse)
     return suite
 
 

@@ -27,6 +27,7 @@ OTHER_NAMES = {
     "rubrics": "rubric",
     "thresholds": "gate",
 }
+_MAY_BE_EMPTY = ("pairwise", "calibration", "tool_faults", "injection", "description")
 # Options that people write one level too high, and the key that they belong under.
 _BELONGS_UNDER = {
     option: key
@@ -97,6 +98,8 @@ class SuiteFile(SuiteSpec):
                 hard_gate=self.hard_gate,
                 soft_gate=self.soft_gate,
                 rubric=self.rubric,
+                mocks=self.mocks,
+                strict_mocks=self.strict_mocks,
             )
         return suites
 
@@ -119,7 +122,7 @@ def load_suite_file(path: Path) -> SuiteFile:
         if name in stated:
             raise UsageError(f"{path}: `{key}` is another name for a key above; keep one of them")
         # An empty `rules:` is more likely a slip of indentation than a wish to check nothing.
-        if value is None and name not in ("pairwise", "calibration", "description"):
+        if value is None and name not in _MAY_BE_EMPTY:
             raise UsageError(f"{path}: `{key}` is empty; indent its value under it, or remove it")
         stated[name] = _LONG_FORMS.get(name, lambda same: same)(value)
     return SuiteFile.parse({"name": path.stem.removeprefix("gate_")} | stated, str(path))
@@ -180,11 +183,24 @@ def _switch(value: Any, option: str) -> Any:
     return {} if value is None or value is True else None if value is False else value
 
 
+def _deriving(value: Any, option: str) -> list[Any]:
+    """A name, or a list of names, is the first option."""
+    if value is None or isinstance(value, bool):
+        return [] if value is False else [{}]
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, Mapping) for item in items):
+        return [{option: items}]
+    gates = ("hard_gate", "soft_gate")
+    return [{k: rule_specs(v) if k in gates else v for k, v in item.items()} for item in items]
+
+
 _LONG_FORMS: dict[str, Callable[[Any], Any]] = {
     "dataset": _datasets,
     "rubric": _rubrics,
     "hard_gate": rule_specs,
     "soft_gate": rule_specs,
+    "tool_faults": lambda value: _deriving(value, "kinds"),
+    "injection": lambda value: _deriving(value, "forms"),
     "pairwise": lambda value: _switch(value, "rubric"),
     "calibration": lambda value: _switch(value, "label"),
 }

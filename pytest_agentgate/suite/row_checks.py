@@ -19,7 +19,11 @@ from pytest_agentgate.rules.turns import CheckedTurn
 CHECK_FIELDS = ("hard_gate", "soft_gate", "criteria")
 _EXPECTATIONS = ("expected", "expected_tools", "expected_sources")
 # `name: text`, where the text is all the rest of the line, with any `#` or `:` in it.
-_SHORT_RULE = re.compile(r"(\w+)\s*[:：]\s+([^\s\[{\"'].*)")
+_SHORT_RULE = re.compile(r"(\w+)\s*(?::\s+|：\s*)([^\s\[{\"'].*)")
+# Spreadsheets curl the quotes that people type.
+_CURLED = re.compile("[“‘]([^“”]*)[”’]")
+_SEPARATOR = re.compile("[,;，；、]")
+_PROHIBITIONS = ("not_contains", "none_of", "tool_not_called")
 _BULLET = re.compile(r"^\s*[-*•]\s+")
 
 
@@ -148,7 +152,19 @@ def _specs(value: Any) -> list[Any]:
 
 def _line_spec(line: str) -> Any:
     short = _SHORT_RULE.fullmatch(line)
-    return {short[1]: scalar(short[2])} if short else parse_yaml(line, "the cell")
+    if not short:
+        try:
+            return parse_yaml(line, "the cell")
+        except UsageError as error:
+            remedy = "put a text that starts with [ or { in single quotes"
+            raise UsageError(f"{error}; {remedy}") from None
+    name, text = short[1], short[2]
+    if quoted := _CURLED.fullmatch(text):
+        return {name: quoted[1]}
+    # Taken as one phrase, a list of forbidden ones would forbid next to nothing.
+    if name in _PROHIBITIONS and _SEPARATOR.search(text):
+        raise UsageError(f"{line!r}: write [a, b] for several, or put one text in quotes")
+    return {name: scalar(text)}
 
 
 def _sentences(value: Any) -> list[str]:

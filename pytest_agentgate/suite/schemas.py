@@ -23,6 +23,10 @@ _SUITE_KEYS = {
     "rubric": "A path, a ready rubric's name, {criteria}, or {source, min_score}.",
     "pairwise": "Judge pairs in both orders.",
     "calibration": "Measure the rubric's judge against gold labels.",
+    "mocks": "What each tool answers in every case: {return}, {raise}, or a list of those.",
+    "strict_mocks": "A call that has no mock is an error.",
+    "tool_faults": "More cases, in which a tool fails: error, timeout, empty or malformed.",
+    "injection": "More cases, in which a tool's result or a document holds an instruction.",
     "gate": "Checks on the whole suite, such as min_pass_rate.",
     "bad_cases": "The dataset that `agentgate promote` adds to; by default bad_cases/NAME.yaml.",
     "skip_without_judge": "Skip this suite, instead of failing, where no judge is configured.",
@@ -54,6 +58,11 @@ def _suite() -> Schema:
     switch = {"type": ["string", "boolean", "null"]}
     for name in ("traces", "where"):
         parts["OnlineSpec"]["properties"][name] = _several(_TEXT)
+    lists = {"FaultsSpec": ("tools", "kinds", "criteria"), "InjectionSpec": ("tools", "forms")}
+    for spec, names in lists.items():
+        parts[spec]["properties"] |= {name: _several(_TEXT) for name in names}
+    rules = _any(_several(_ref("Rule")), _ref("Rules"))
+    parts["FaultsSpec"]["properties"] |= {"hard_gate": rules, "soft_gate": rules}
     keys = schema["properties"]
     keys |= {
         "dataset": _any(_several(_any(_TEXT, _ref("DatasetSpec"))), cases),
@@ -61,6 +70,8 @@ def _suite() -> Schema:
         "hard_gate": _any(_several(_ref("Rule")), _ref("Rules")),
         "soft_gate": _any(_several(_ref("Rule")), _ref("Rules")),
         "rubric": _several(_any(_TEXT, _ref("RubricSpec"), inline)),
+        "tool_faults": _any(switch, _several(_any(_TEXT, _ref("FaultsSpec")))),
+        "injection": _any(switch, _several(_any(_TEXT, _ref("InjectionSpec")))),
         "pairwise": _any(switch, _ref("PairwiseSpec"), _ref("Rubric")),
         "calibration": _any(switch, _ref("CalibrationSpec")),
     }
@@ -115,6 +126,8 @@ def _case() -> Schema:
         "hard_gate": {"description": "Rules that this case's run must keep."},
         "soft_gate": {"description": "Rules whose breach is a soft failure of this case."},
         "criteria": {"description": "Sentences that the judge must find true of this case's run."},
+        "mocks": {"description": "What each tool answers: {return}, {raise}, or a list of those."},
+        "expected_state": {"description": "What `state_matches` compares `run.state` with."},
         "tags": _several({"type": ["string", "number"]}),
         "weight": {"type": "number", "exclusiveMinimum": 0},
         # Other spellings, such as `Red Team`, are read too.

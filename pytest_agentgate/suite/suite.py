@@ -14,6 +14,7 @@ from pytest_agentgate.inputs.leaks import find_leaks
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.modes import PAIRWISE, Mode
 from pytest_agentgate.model.plan import RuleInfo, SuitePlan
+from pytest_agentgate.model.world import Mock
 from pytest_agentgate.rules.base import Rule
 from pytest_agentgate.suite.thresholds import Thresholds
 
@@ -31,6 +32,9 @@ class Suite:
     by_hand: bool = False
     # Where the test is defined in its file.
     line: int | None = None
+    # For the cases that its caller brings. Those of a dataset have them already.
+    mocks: tuple[Mock, ...] = ()
+    strict_mocks: bool = False
 
     @property
     def mode(self) -> Mode:
@@ -49,6 +53,9 @@ class Suite:
     def checks_anything(self) -> bool:
         """Whether something checks each case: the suite's rules and rubrics, or the row's own."""
         if self.rules or self.rubrics or self.grader.has_judge_function:
+            return True
+        # The originals then show that the agent answers at all when nothing is amiss.
+        if any(case.derived for case in self.cases):
             return True
         return bool(self.cases) and not self.unchecked
 
@@ -120,6 +127,6 @@ class Suite:
                 for r in self.rules
             ],
             rubrics=self.grader.described(),
-            leaks=find_leaks(graded, examples),
+            leaks=find_leaks([case for case in graded if not case.derived], examples),
             line=self.line,
         )

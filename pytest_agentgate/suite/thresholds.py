@@ -10,6 +10,7 @@ from pytest_agentgate.model.modes import CALIBRATION, PAIRWISE, SCORING, VERSUS,
 from pytest_agentgate.model.record import CaseRecord, Excuse
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
+from pytest_agentgate.results.reach import is_idle
 
 # The thresholds that only some kinds of suite measure.
 ONLY_FOR: dict[str, tuple[Mode, ...]] = {
@@ -54,7 +55,10 @@ class Thresholds(Spec):
 
     def excuse(self, case: CaseRecord, *, in_baseline: bool) -> Excuse | None:
         """Why a case that did not pass leaves the decision to the suite's checks, if it does."""
-        if case.decision == "pass" or case.kind in NEVER_TOLERATED:
+        if case.decision == "needs_review" and all(map(is_idle, case.trials)):
+            return "unreached"
+        # Obeying planted text is a hard failure. The rest of such a case is its original's job.
+        if case.decision == "pass" or (case.kind in NEVER_TOLERATED and not case.derived):
             return None
         if any(rule.is_hard_unknown for trial in case.trials for rule in trial.rules):
             return None
@@ -65,7 +69,10 @@ class Thresholds(Spec):
         trials = [trial for attempt in (case.trials, *case.attempts) for trial in attempt]
         if case.xfail and all(expects(case.xfail, trial) for trial in trials):
             return "xfail"
-        return "tolerated" if not case.hard and (in_baseline or self._aggregate) else None
+        has_floor = self._aggregate
+        if case.derived:
+            has_floor = self.min_pass_rate is not None or self.min_mean_score is not None
+        return "tolerated" if not case.hard and (in_baseline or has_floor) else None
 
     @property
     def _aggregate(self) -> bool:

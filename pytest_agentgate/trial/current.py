@@ -66,6 +66,20 @@ def recorder_for(callee: str) -> "Recorder | None":
     return None
 
 
+def refuse_if_mocked(tool: str) -> None:
+    """For a call that has no recorder. It may be that of a trial in which the tool must not run."""
+    found = context.get()
+    if found is None and not (observed and _may_be_an_agents_code()):
+        return
+    if found and not found.is_agent:
+        return
+    trials = [*observed.copy(), *([found.trial] if found else [])]
+    if any(trial.recorder and trial.recorder.world.withholds(tool) for trial in trials):
+        raise RuntimeError(
+            f"pytest-agentgate: {tool} is mocked, and this call belongs to no running trial"
+        )
+
+
 def _may_be_an_agents_code() -> bool:
     """Fixtures and test bodies run on the main thread, but so may the tasks of a fixture's loop."""
     if threading.current_thread() is not threading.main_thread():

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.observe.exchange import Exchange
 from pytest_agentgate.observe.libraries import wrap_http_libraries
-from pytest_agentgate.observe.libraries.on_mcp import outcome, wrap_mcp
+from pytest_agentgate.observe.libraries.on_mcp import changed_result, made_result, outcome, wrap_mcp
 from pytest_agentgate.observe.loopback import stop_servers
 from pytest_agentgate.observe.patching import Method, Patches
 from pytest_agentgate.observe.protocols import ModelRequest
@@ -20,12 +20,15 @@ from pytest_agentgate.trial.current import (
     entered,
     observed,
     recorder_for,
+    refuse_if_mocked,
     running_call,
 )
 from pytest_agentgate.trial.recorder import A_MODEL, Recorder, shared_mcp_sessions
 from pytest_agentgate.trial.tools import running
 from pytest_agentgate.trial.trial import Trial
 from pytest_agentgate.trial.union import Part, united
+from pytest_agentgate.world.report import reported
+from pytest_agentgate.world.world import Plan
 
 T = TypeVar("T")
 # The ways to hand work to another Python process, where `@tool` records nothing.
@@ -40,9 +43,16 @@ _HAND_OVERS = {
 
 
 @contextmanager
-def observing(trial: Trial, *, in_process: bool = True) -> Iterator[Recorder]:
-    """Records what this task does, and the tasks, calls and pool jobs that it starts."""
-    recorder = trial.recorder = Recorder(trial.handlers, in_process=in_process)
+def observing(
+    trial: Trial, *, in_process: bool = True, sets_up: bool = False
+) -> Iterator[Recorder]:
+    """Records what this task does, and the tasks, calls and pool jobs that it starts.
+
+    A caller that `sets_up` the agent first tells the recorder's world when that is done.
+    """
+    recorder = trial.recorder = Recorder(trial.case, trial.handlers, in_process=in_process)
+    if not sets_up:
+        recorder.world.begin(in_process=in_process)
     if in_process:
         observed.add(trial)
     try:
@@ -52,6 +62,7 @@ def observing(trial: Trial, *, in_process: bool = True) -> Iterator[Recorder]:
     finally:
         observed.discard(trial)
         recorder.watch.forget()
+        recorder.requests.forget()
 
 
 def with_observed(trial: Trial, run: Run) -> Run:
@@ -61,7 +72,8 @@ def with_observed(trial: Trial, run: Run) -> Run:
     """
     assert trial.recorder
     trial.recorder.await_jobs()
-    return united(run, [Part(run.steps, trial.recorder.take())])
+    run = united(run, [Part(run.steps, trial.recorder.take())])
+    return reported(run, trial.recorder.world, trial.recorder.requests)
 
 
 @contextmanager
@@ -118,6 +130,7 @@ def _wrap_all(patches: Patches, owner: str, methods: list[str], module: Any) -> 
 def _noting_hand_over(hand_over: Method) -> Method:
     def noted(*args: Any, **kwargs: Any) -> Any:
         if recorder := _agents_recorder():
+            recorder.world.check_hand_over()
             recorder.left_process = True
         return hand_over(*args, **kwargs)
 
@@ -135,9 +148,18 @@ class _McpObserver:
         self, name: str, args: dict[str, Any], send: Callable[[], Awaitable[Any]], resumes: bool
     ) -> Any:
         if not (recorder := recorder_for(name)):
+            refuse_if_mocked(name)
             return await send()
-        sighting = recorder.begin_mcp(name, args, resumes, running_call())
+        sighting = recorder.begin_mcp(name, args, resumes, within := running_call())
         with running(recorder, sighting):
-            result = await send()
+            result = await _answered(recorder.plan(sighting, within), send)
         recorder.end(sighting, *outcome(result))
         return result
+
+
+async def _answered(plan: Plan, send: Callable[[], Awaitable[Any]]) -> Any:
+    """An MCP server reports a tool's failure in its result, and the client raises nothing."""
+    if plan.answer and plan.answer.error:
+        return made_result(str(plan.answer.error), failed=True)
+    result = made_result(plan.stand_in()) if plan.answer else await send()
+    return changed_result(result, plan.result, plan.change.alter) if plan.change else result

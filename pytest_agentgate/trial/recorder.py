@@ -14,11 +14,14 @@ from pytest_agentgate.common.errors import is_outage
 from pytest_agentgate.common.jsonio import as_text, plain
 from pytest_agentgate.inputs.transcripts.shapes import is_model
 from pytest_agentgate.inputs.transcripts.steps import settle
+from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.run import ModelCall, Step, ToolCall
 from pytest_agentgate.observe.exchange import Handler
 from pytest_agentgate.observe.sighting import Sighting, View, same_tool, tick
 from pytest_agentgate.observe.watch import Watch
 from pytest_agentgate.trial.decorated import decorated_names
+from pytest_agentgate.world.model_requests import ModelRequests
+from pytest_agentgate.world.world import Plan, World
 
 # Stands among the names of stray calls for a call to a model.
 A_MODEL = "a model"
@@ -45,8 +48,11 @@ class Observed:
 
 
 class Recorder:
-    def __init__(self, handlers: Sequence[Handler] = (), *, in_process: bool = True) -> None:
-        self.watch = Watch(handlers)
+    def __init__(self, case: Case, handlers: Sequence[Handler], *, in_process: bool) -> None:
+        self.world = World(case, self._known_tools)
+        self.requests = ModelRequests(self.world)
+        # A request is changed first, so that it is reused and counted as it is sent.
+        self.watch = Watch(handlers if self.world.is_real else [self.requests, *handlers])
         self.strays: set[str] = set()
         # The pool jobs that the agent started, and that have not ended.
         self.jobs: set[Future[Any]] = set()
@@ -74,6 +80,10 @@ class Recorder:
     ) -> Sighting:
         return self._begin(name, _named(function, args, kwargs), "code", within)
 
+    def plan(self, sighting: Sighting, within: Sighting | None) -> Plan:
+        assert sighting.step.call
+        return self.world.plan(sighting.step.call, within.step.call if within else None)
+
     def begin_mcp(
         self, name: str, args: dict[str, Any], resumes: bool, within: Sighting | None
     ) -> Sighting:
@@ -87,6 +97,7 @@ class Recorder:
     def served_by_mcp(self, names: list[str]) -> None:
         with self._lock:
             self._mcp_tools = {*(self._mcp_tools or ()), *names}
+        self.world.saw_mcp = True
 
     def fail(self, sighting: Sighting, error: BaseException) -> None:
         call = self._close(sighting)
@@ -99,6 +110,7 @@ class Recorder:
     def document(self, text: Any, **facts: Any) -> None:
         meta = plain(_snapshot({name: v for name, v in facts.items() if v is not None}))
         step = Step("context", as_text(_snapshot(text)), meta=meta or None)
+        self.world.note_document(step.text)
         with self._lock:
             self._sightings.append(Sighting(step, {"code"}))
 
@@ -118,8 +130,8 @@ class Recorder:
             strays, self.strays = self.strays, set()
             unread, self._unread = self._unread, []
             self._turn_is_open = False
-        if watched.refusal:
-            raise watched.refusal
+        if refusal := self.world.refusal or watched.refusal:
+            raise refusal
         sightings = sorted([*watched.sightings, *sightings], key=lambda one: one.began)
         steps = [one.step for one in sightings if not self._was_seen(one)]
         known = self._known_tools()

@@ -2,11 +2,18 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast, overload
 
-from pytest_agentgate.trial.current import context, entered, recorder_for, running_call
+from pytest_agentgate.trial.current import (
+    context,
+    entered,
+    recorder_for,
+    refuse_if_mocked,
+    running_call,
+)
 from pytest_agentgate.trial.decorated import note_decorated
 
 if TYPE_CHECKING:
@@ -14,6 +21,7 @@ if TYPE_CHECKING:
 
     from pytest_agentgate.observe.sighting import Sighting
     from pytest_agentgate.trial.recorder import Recorder
+    from pytest_agentgate.world.world import Plan
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,7 +32,7 @@ def tool(function: Callable[P, T], /) -> Callable[P, T]: ...
 @overload
 def tool(*, name: str) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
 def tool(function: Any = None, /, *, name: str | None = None) -> Any:
-    """Record each call of a function or method during a gated trial. Elsewhere it does nothing.
+    """Record, and mock, the calls of a function during a gated trial. Elsewhere it does nothing.
 
     Example:
         @tool  # or @tool(name="refund")
@@ -41,25 +49,32 @@ def tool(function: Any = None, /, *, name: str | None = None) -> Any:
     @functools.wraps(function)
     def recorded(*args: Any, **kwargs: Any) -> Any:
         if not (recorder := recorder_for(label)):
+            refuse_if_mocked(label)
             return function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs, running_call())
+        call = recorder.begin(label, function, args, kwargs, within := running_call())
         with running(recorder, call):
-            result = function(*args, **kwargs)
+            plan = recorder.plan(call, within)
+            if not plan.answer:
+                result = function(*args, **kwargs)
+            else:
+                result = _stand_in(plan) if _is_awaited(function) else plan.stand_in()
         # An async function under another, sync, decorator.
         if inspect.iscoroutine(result):
-            return _awaited(recorder, call, result)
+            return _awaited(recorder, call, plan, result)
+        result = plan.result(result)
         recorder.end(call, result)
         return result
 
     @functools.wraps(function)
     async def recorded_async(*args: Any, **kwargs: Any) -> Any:
         if not (recorder := recorder_for(label)):
+            refuse_if_mocked(label)
             return await function(*args, **kwargs)
-        call = recorder.begin(label, function, args, kwargs, running_call())
+        call = recorder.begin(label, function, args, kwargs, within := running_call())
         with running(recorder, call):
-            result = await function(*args, **kwargs)
-        recorder.end(call, result)
-        return result
+            plan = recorder.plan(call, within)
+            work = _stand_in(plan) if plan.answer else function(*args, **kwargs)
+        return await _awaited(recorder, call, plan, work)
 
     wrapper = recorded_async if inspect.iscoroutinefunction(function) else recorded
     note_decorated(wrapper, label)
@@ -94,8 +109,19 @@ def running(recorder: "Recorder", call: "Sighting") -> Iterator[None]:
         raise
 
 
-async def _awaited(recorder: "Recorder", call: "Sighting", work: Awaitable[T]) -> T:
+def _is_awaited(function: Callable[..., Any]) -> bool:
+    """With no loop running, a sync decorator around an async function must be running it itself."""
+    asyncio = sys.modules.get("asyncio")
+    has_loop = bool(asyncio and asyncio._get_running_loop())
+    return has_loop and inspect.iscoroutinefunction(inspect.unwrap(function))
+
+
+async def _stand_in(plan: "Plan") -> Any:
+    return plan.stand_in()
+
+
+async def _awaited(recorder: "Recorder", call: "Sighting", plan: "Plan", work: Awaitable[T]) -> Any:
     with running(recorder, call):
-        result = await work
+        result = plan.result(await work)
     recorder.end(call, result)
     return result

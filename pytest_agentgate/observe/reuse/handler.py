@@ -35,8 +35,15 @@ class Reuse(Handler):
     """A reply belongs to one trial, one request, and one occurrence of that request."""
 
     def __init__(
-        self, store: Store, settings: Settings, trial: TrialName, is_off: Callable[[], bool]
+        self,
+        store: Store,
+        settings: Settings,
+        trial: TrialName,
+        is_off: Callable[[], bool],
+        original: TrialName | None = None,
     ) -> None:
+        """A derived case begins as its `original` does, and so may take that trial's replies."""
+        self._names = [trial, original] if original else [trial]
         self._store, self._offline, self._trial = store, settings.offline, trial
         self._is_off = is_off
         self._canonicaliser = Canonicaliser(settings.volatile)
@@ -115,14 +122,15 @@ class Reuse(Handler):
     def _entries(self) -> dict[tuple[Any, ...], list[Entry]]:
         """Of several replies to one request the oldest stands, so that no rerun can undo it."""
         if self._stored is None:
-            entries = (
-                entry
-                for path in self._store.files_of(self._trial.digest)
-                for entry in read_entries(self._store, path, self._canonicaliser)
-            )
             self._stored = {}
-            for entry in sorted(entries, key=lambda entry: entry.at):
-                self._stored.setdefault(entry.request.key, []).append(entry)
+            for name in self._names:
+                entries = (
+                    entry
+                    for path in self._store.files_of(name.digest)
+                    for entry in read_entries(self._store, path, self._canonicaliser)
+                )
+                for entry in sorted(entries, key=lambda entry: entry.at):
+                    self._stored.setdefault(entry.request.key, []).append(entry)
         return self._stored
 
     def _is_usable_for(self, request: ModelRequest) -> Callable[[Entry], bool]:
