@@ -3,8 +3,8 @@
     pip install agentdojo
     python benchmarks/agentdojo_world.py
 
-The agent is AgentDojo's own pipeline, and `per_case` is the only glue. The model, on loopback, makes
-the calls of each task's reference solution. Its name says how it strays from them.
+The agent is AgentDojo's own pipeline, and `per_case` is the only glue. The model, on loopback,
+makes the calls of each task's reference solution. Its name says how it strays from them.
 """
 
 import json

@@ -118,7 +118,7 @@ def test_a_marker_function_has_the_options_of_its_model(name, spec):
 
 def test_pytest_lists_every_marker_with_every_option(project):
     listed = project.pytester.runpytest("--markers").stdout.str()
-    assert marks.MARKERS.keys() == SuiteSpec.model_fields.keys()
+    assert marks.MARKERS.keys() == SuiteSpec.model_fields.keys() - {"strict_mocks"}
     for name, marker in marks.MARKERS.items():
         options = re.search(rf"@pytest\.mark\.{name}\((.*)\): \w", listed)[1]
         assert re.findall(r"(?:^|, )\*?(\w+)", options) == [*inspect.signature(marker).parameters]

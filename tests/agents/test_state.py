@@ -78,7 +78,8 @@ class Shop:
         ({"a": 1}, 1, {"field": "b"}, "b is missing"),
         ([1, 2], [2, 1], {}, "2 differences"),
         ([1, 2, 2], [2, 1, 1], {"ordered": False}, "1 difference: 2 is 2; expected 1"),
-        ([{"a": 1, "b": 1}, {"a": 1}], [{"a": 1}, {"b": 1}], {"ordered": False, "partial": True}, None),
+        ([{"a": 1, "b": 1}, {"a": 1}], [{"a": 1}, {"b": 1}],
+         {"ordered": False, "partial": True}, None),
     ],
 )  # fmt: skip
 def test_what_counts_as_a_difference(state, expected, options, difference):
