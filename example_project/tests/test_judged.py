@@ -6,6 +6,8 @@ import pytest
 from shop.model_agent import ModelAgent
 from shop_rules import SUPPORT_HABITS, SUPPORT_RULES
 
+from pytest_agentgate import rules
+
 pytestmark = pytest.mark.skipif(
     not os.environ.get("AGENTGATE_JUDGE_MODEL"), reason="AGENTGATE_JUDGE_MODEL names no judge"
 )
@@ -17,6 +19,8 @@ def model_agent():
 
 
 @pytest.mark.dataset("datasets/support.yaml")
+@pytest.mark.hard_gate(*SUPPORT_RULES)
+@pytest.mark.soft_gate(*SUPPORT_HABITS, rules.tools_match())
 @pytest.mark.rubric("rubrics/support.yaml")
 @pytest.mark.gate(min_pass_rate=0.9)
 def test_support_quality():
