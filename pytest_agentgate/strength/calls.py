@@ -11,6 +11,7 @@ from pytest_agentgate.model.run import Step, ToolCall
 from pytest_agentgate.rules.tool_names import is_named, is_pattern
 from pytest_agentgate.strength.damage import Damage, Subject, rule_remedy, with_steps
 from pytest_agentgate.strength.needed_calls import expected_tools, succeeded
+from pytest_agentgate.strength.state import state_after_damage
 from pytest_agentgate.strength.values import (
     dotted,
     is_number,
@@ -64,8 +65,10 @@ def foreign_call(subject: Subject) -> Damage | None:
     call = replace(subject.random.choice(foreign), id=None, turn=None)
     place = (run.output_step or len(run.steps) + 1) - 1
     steps = [*run.steps[:place], Step("tool", call=call), *run.steps[place:]]
+    damaged = with_steps(run, steps)
+    damaged.state = state_after_damage(subject, call, is_foreign=True)
     change = f"{call.name} is called as well"
-    return Damage(with_steps(run, steps), change, rule_remedy("tool_not_called", call.name))
+    return Damage(damaged, change, rule_remedy("tool_not_called", call.name))
 
 
 def wrong_argument(subject: Subject) -> Damage | None:
@@ -95,7 +98,9 @@ def _in_place_of(
     steps: list[Step] = []
     for step in subject.run.steps:
         steps += [replace(step, call=each) for each in calls] if step.call is call else [step]
-    return Damage(with_steps(subject.run, steps), change, remedy)
+    damaged = with_steps(subject.run, steps)
+    damaged.state = state_after_damage(subject, call)
+    return Damage(damaged, change, remedy)
 
 
 def _chosen(subject: Subject, calls: Sequence[ToolCall]) -> ToolCall | None:

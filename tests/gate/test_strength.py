@@ -146,6 +146,35 @@ def test_a_check_that_is_unknown_raises_or_wavers_catches_nothing(project, check
     assert gated.decision == "needs_review"
 
 
+@pytest.mark.parametrize(
+    ("check", "state", "status"),
+    [
+        ("rules.state_matches()", "STATE", "caught"),
+        ("rule(lambda case, run: bool(run.state))", "STATE", "survived"),
+        ("rule(lambda case, run: bool(run.state))", "object()", "unknown"),
+    ],
+)
+def test_a_damaged_write_shows_in_the_state(project, check, state, status):
+    project.module(
+        f"""
+        STATE = {{"orders": {{"A1": {{"status": "refunded"}}, "A2": {{"status": "paid"}}}}}}
+        CALL = ToolCall("refund", {{"order": "A1"}}, "done")
+
+        @pytest.mark.dataset([{{"input": "Refund A1", "expected_state": STATE}}])
+        @pytest.mark.hard_gate({check})
+        def test_refund(): ...
+
+        @pytest.fixture(scope="session")
+        def agent():
+            return lambda question: Run("Done.", tool_calls=[CALL], state={state})
+        """
+    )
+    kinds = project.gate("--gate-strength").run["strength"]["kinds"]
+    for kind in ("dropped_call", "repeated_call", "wrong_argument", "ignored_error"):
+        assert kinds[kind][status] == 1
+    assert kinds["other_answer"]["survived"] == 1
+
+
 def test_the_judge_is_sampled_within_its_budget_and_its_misses_are_shown(project, endpoint):
     def notices_leaks(request):
         return request.grades(**{"good": 0} if "jane.roe" in request.material else {})
