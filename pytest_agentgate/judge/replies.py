@@ -15,6 +15,7 @@ from pytest_agentgate.judge.spending import Meter
 from pytest_agentgate.model.judge_records import JudgeInfo
 from pytest_agentgate.model.question import Question
 from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.observe.reuse.store import reuses
 from pytest_agentgate.trial.current import current_trial
 
 T = TypeVar("T")
@@ -53,6 +54,8 @@ class Replies:
         key = digest(judge.fingerprint, task, question.material, question.salt, length=32)
         cache = None if address is None else self._cache
         cache_key = digest(key, question.advice, address, length=32)
+        if reuses(self._settings):
+            cache_key = f"{digest(key, question.advice, length=32)}.{digest(address)}"
         if self._replayed is not None:
             text = self._replayed.get(key)
         elif text := cache.get(cache_key) if cache else None:

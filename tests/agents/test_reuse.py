@@ -69,9 +69,16 @@ def test_only_what_a_change_reached_goes_live_and_the_difference_is_shown(gate, 
         "- found case-1",
         "+ found case-1 (v2)",
     ]
-    assert gate().live == 0
+    (first,) = runs(gated)["case-1"]
+    again = gate()
+    (later,) = runs(again)["case-1"]
+    assert again.live == 0
+    assert later["first_difference"] == f"when it was stored, {first['first_difference']}"
     monkeypatch.setenv("PROMPT", "Be brief.")
     assert gate().live == 6
+    monkeypatch.setenv("CHANGED", "case-2")
+    gate()
+    assert runs(gate())["case-2"][0]["first_difference"].endswith("+ found case-2 (v2)")
 
 
 def test_a_change_after_the_last_reply_is_caught_with_no_call(gate, monkeypatch):
@@ -112,7 +119,9 @@ def test_a_date_is_a_miss_that_offers_a_pattern_which_applies_at_once(gate, monk
     assert gate("--gate-offline", r"--gate-volatile=\d{4}-\d\d-\d\d").decision == "pass"
 
 
-def test_offline_needs_no_key_for_the_judge_or_a_simulated_user(gate, endpoint, monkeypatch):
+def test_offline_needs_no_key_or_address_for_the_judge_or_a_simulated_user(
+    gate, endpoint, monkeypatch
+):
     grade = endpoint.script
 
     def script(request):
@@ -124,6 +133,7 @@ def test_offline_needs_no_key_for_the_judge_or_a_simulated_user(gate, endpoint, 
     options = {"rows": [{"id": "a", "user": "Look"}], "marker": '@pytest.mark.rubric("tone")'}
     first, paid = gate(**options), endpoint.calls
     monkeypatch.setenv("OPENAI_API_KEY", "")
+    monkeypatch.setenv("AGENTGATE_JUDGE_BASE_URL", f"{endpoint.url}/elsewhere")
     again = gate("--gate-offline", **options)
     assert (first.live, paid, again.live, endpoint.calls) == (4, 3, 0, 3)
     assert again.decisions == first.decisions != {"a": "error"}

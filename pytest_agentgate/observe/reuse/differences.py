@@ -36,7 +36,7 @@ def first_difference(request: Canonical, stored: Iterable[Canonical]) -> Differe
         return None
     place, old, new = _first(_comparable(nearest), _comparable(request), "")
     if old == new:
-        return Difference("it is the same as a stored request, but is made once more")
+        return Difference("only in being made once more")
     old, new = (_as_text(value) for value in (old, new))
     unlike = (place for place, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     start = next(unlike, min(len(old), len(new)))

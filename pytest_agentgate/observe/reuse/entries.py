@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pytest_agentgate.inputs.transcripts.shapes import word
 from pytest_agentgate.observe.exchange import MISSHAPEN, ModelReply
 from pytest_agentgate.observe.reuse.matching import Canonical, Canonicaliser, as_json
 from pytest_agentgate.observe.reuse.store import Store
@@ -33,6 +34,8 @@ class Entry:
     # The part of `seconds` during which no other call of the trial was under way.
     waited: float
     is_expired: bool = False
+    # Where its request differed from those stored before, if it was the first of its run to do so.
+    difference: str | None = None
 
 
 def read_entries(store: Store, path: Path, canonicaliser: Canonicaliser) -> Iterator[Entry]:
@@ -55,6 +58,7 @@ def read_entries(store: Store, path: Path, canonicaliser: Canonicaliser) -> Iter
                 float(line["seconds"]),
                 float(line.get("waited", line["seconds"])),
                 store.is_expired(line),
+                word(line, "difference") or None,
             )
         except (*MISSHAPEN, zlib.error):
             continue
@@ -75,6 +79,8 @@ def entry_line(
         head["waited"] = entry.waited
     if entry.repeat:
         head["repeat"] = entry.repeat
+    if entry.difference:
+        head["difference"] = entry.difference
     if earlier:
         head["after"], known = earlier[0], len(earlier[1].messages)
     fields = [as_json(head)[1:-1]]

@@ -44,7 +44,7 @@ class Reuse(Handler):
     ) -> None:
         """A derived case begins as its `original` does, and so may take that trial's replies."""
         self._names = [trial, original] if original else [trial]
-        self._store, self._offline, self._trial = store, settings.offline, trial
+        self._store, self.offline, self._trial = store, settings.offline, trial
         self._is_off = is_off
         self._canonicaliser = Canonicaliser(settings.volatile)
         self._lock = threading.Lock()
@@ -60,6 +60,10 @@ class Reuse(Handler):
         self._has_missed = False
         self._saved_seconds = 0.0
         self._first_difference: str | None = None
+        # The differences of the live calls, to store with their replies.
+        self._differences: dict[Canonical, str] = {}
+        # The reused replies that were stored with one.
+        self._once_differed: list[Entry] = []
 
     def before(self, exchange: Exchange) -> None:
         if self._is_off() or not exchange.request.data:
@@ -75,6 +79,8 @@ class Reuse(Handler):
                 call = exchange.call
                 call.reused, call.reply_id, call.latency = True, entry.id, entry.seconds
                 self._saved_seconds += entry.waited
+                if entry.difference:
+                    self._once_differed.append(entry)
                 exchange.answer(entry.reply)
                 return
             self._live[exchange] = request, repeat
@@ -99,7 +105,12 @@ class Reuse(Handler):
 
     def take(self) -> tuple[float, str | None]:
         """Since the last time: the seconds that reuse saved, and the first request's difference."""
-        taken = self._saved_seconds, self._first_difference
+        difference = self._first_difference
+        if self._once_differed and not difference:
+            # The newest is that of the latest change.
+            newest = max(self._once_differed, key=lambda entry: entry.at)
+            difference = f"when it was stored, {newest.difference}"
+        taken, self._once_differed = (self._saved_seconds, difference), []
         self._saved_seconds, self._first_difference, self._has_missed = 0.0, None, False
         return taken
 
@@ -107,7 +118,7 @@ class Reuse(Handler):
         """Let go of the requests, of which a session's worth would fill the memory."""
         with self._lock:
             self._stored, self._requests, self._written, self._file = None, [], [], None
-            self._taken = {}
+            self._taken, self._differences = {}, {}
 
     def _canonical(self, request: ModelRequest) -> Canonical:
         history = request.history
@@ -136,7 +147,7 @@ class Reuse(Handler):
     def _is_usable_for(self, request: ModelRequest) -> Callable[[Entry], bool]:
         """A fork may not know the provider's address, so offline it is not compared."""
         host = _host(request)
-        return lambda entry: not entry.is_expired and (self._offline or entry.host == host)
+        return lambda entry: not entry.is_expired and (self.offline or entry.host == host)
 
     def _explain(self, request: Canonical, same: list[Entry]) -> str | None:
         which = f"request {self._asked}"
@@ -148,6 +159,7 @@ class Reuse(Handler):
         if not (difference := first_difference(request, stored)):
             return None
         text = f"{which} differs from the nearest stored one {difference.text}"
+        self._differences[request] = text
         if difference.pattern:
             advice = f"if that cannot matter, declare it: --gate-volatile '{difference.pattern}'"
             self._store.note(f"requests went live because a date or an id differs; {advice}")
@@ -155,7 +167,7 @@ class Reuse(Handler):
         return text
 
     def _refuse_offline(self, exchange: Exchange, why: str) -> None:
-        if self._offline:
+        if self.offline:
             remedy = "run once without --gate-offline"
             exchange.refuse(CallError(f"the store has no reply to a model call; {remedy}: {why}"))
 
@@ -177,6 +189,7 @@ class Reuse(Handler):
         waited = max(0.0, round(seconds - overlap, 3))
         name, host = entry_id(self._file, number), _host(exchange.request)
         entry = Entry(name, self._store.now, host, request, repeat, reply, seconds, waited)
+        entry.difference = self._differences.pop(request, None)
         recent = list(enumerate(self._written))[-_LOOK_BACK:]
         begun = (
             (place, one)

@@ -9,11 +9,15 @@ from pytest_agentgate.observe.reuse.store import JUDGE, Store
 
 
 class JudgeReplies:
-    """Takes the place of the judge's cache."""
+    """Takes the place of the judge's cache.
+
+    A key is a question's digest, and then a dot and one of the judge's address and headers.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._store = Store(settings)
         self._file = self._store.new_file()
+        self._offline = settings.offline
         self.notes = self._store.notes
 
     @cached_property
@@ -28,7 +32,14 @@ class JudgeReplies:
             if not store.is_expired(line)
         }
 
+    @cached_property
+    def _from_any_address(self) -> dict[str, str]:
+        return {key.partition(".")[0]: text for key, text in self._replies.items()}
+
     def get(self, key: str) -> str | None:
+        """A fork may not know the judge's address and headers, so offline they need not match."""
+        if key not in self._replies and self._offline:
+            return self._from_any_address.get(key.partition(".")[0])
         return self._replies.get(key)
 
     def put(self, key: str, model: str, text: str) -> None:
