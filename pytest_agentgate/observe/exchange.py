@@ -37,12 +37,16 @@ class ModelReply:
 
     @property
     def is_stream(self) -> bool:
-        return not self.body.lstrip().startswith(b"{")
+        is_lines = events.media_type(self.content_type) in events.JSON_LINES
+        return is_lines or not self.body.lstrip().startswith(b"{")
 
     def whole(self, protocol: Protocol) -> Fields:
         """The reply as its protocol spells it without streaming. Raises one of `MISSHAPEN`."""
-        if events.media_type(self.content_type) == events.AWS_FRAMES:
+        media = events.media_type(self.content_type)
+        if media == events.AWS_FRAMES:
             found = list(events.aws_events(self.body))
+        elif media in events.JSON_LINES:
+            found = list(events.json_lines(self.body.decode(errors="replace")))
         elif not self.is_stream:
             return fields(json.loads(self.body))
         elif isinstance(chunks := structured(text := self.body.decode(errors="replace")), list):

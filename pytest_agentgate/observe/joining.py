@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pytest_agentgate.common.jsonio import structured
+from pytest_agentgate.inputs.transcripts.endings import finish_reason
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, first, items
 from pytest_agentgate.observe.events import Event
 from pytest_agentgate.observe.protocols import Protocol
@@ -17,7 +18,9 @@ _LAST_RESPONSE_EVENTS = ("response.completed", "response.incomplete", "response.
 
 
 def joined(protocol: Protocol, events: Sequence[Event]) -> Fields:
-    reply = _JOINERS[protocol]([event for event in events if isinstance(event.data, dict)])
+    objects = [event for event in events if isinstance(event.data, dict)]
+    is_ollama = protocol == "chat" and all("done" in event.data for event in objects)
+    reply = (_ollama if is_ollama else _JOINERS[protocol])(objects)
     for name, data in events:
         if error := fields(data).get("error"):
             reply["error"] = error
@@ -31,7 +34,7 @@ def has_ended(protocol: Protocol, reply: Fields) -> bool:
     if protocol == "responses":
         return reply.get("status") in ("completed", "incomplete")
     last = fields(next(iter(items(first(reply, "choices", "candidates"))), reply))
-    return bool(first(last, "finish_reason", "finishReason", "stop_reason", "stopReason"))
+    return bool(finish_reason(last))
 
 
 def _extend(whole: Fields, delta: Fields) -> None:
@@ -44,6 +47,16 @@ def _extend(whole: Fields, delta: Fields) -> None:
             whole[key] = before + value
         elif value or before is None:
             whole[key] = value
+
+
+def _ollama(events: Sequence[Event]) -> Fields:
+    """Each event has the shape of a whole reply, with a piece of the message."""
+    reply: Fields = {}
+    message: Fields = {}
+    for _, chunk in events:
+        reply |= chunk
+        _extend(message, fields(chunk.get("message")))
+    return reply | {"message": message}
 
 
 def _chat(events: Sequence[Event]) -> Fields:

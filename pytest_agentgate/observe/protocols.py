@@ -64,22 +64,21 @@ class ModelRequest:
         return self.data.get("stream") is True or path.endswith(_STREAMING_PATHS)
 
 
-def may_be_model_call(method: str, url: str) -> bool:
-    """A quick look at the address alone."""
-    return method.upper() == "POST" and bool(_PATH.search(unquote(url.partition("?")[0])))
-
-
 def model_request(url: str, body: bytes | str | None) -> ModelRequest | None:
     """The request that this POST is, or None if it is not for a model."""
     parts = urlsplit(url)
     path = unquote(parts.path)
-    if not (match := _PATH.search(path)):
+    match = _PATH.search(path)
+    if not match and not _may_offer_tools(path, body):
         return None
-    protocol: Protocol = match.lastgroup  # type: ignore[assignment]
+    protocol: Protocol = match.lastgroup if match else "chat"  # type: ignore[assignment]
     try:
         data = fields(json.loads(body or ""))
     except (ValueError, RecursionError):
         data = {}
+    # Any other API, such as Ollama's own, is known by its body. Its reply is read, or is unknown.
+    if not match and not (word(data, "model") and data.get("messages") and data.get("tools")):
+        return None
     # Other services have paths that end like these two, so the body must bear the marks too.
     if protocol == "responses" and not ("model" in data or "id" in fields(data.get("prompt"))):
         return None
@@ -90,3 +89,10 @@ def model_request(url: str, body: bytes | str | None) -> ModelRequest | None:
     if query := [pair for pair in parse_qsl(parts.query) if pair[0] in _MEANINGFUL_QUERY]:
         path += f"?{urlencode(query)}"
     return ModelRequest(protocol, parts.hostname or "", path, data)
+
+
+def _may_offer_tools(path: str, body: bytes | str | None) -> bool:
+    """A quick look, since every POST gets it. Counting tokens takes a model's request too."""
+    if "token" in path.rstrip("/").rpartition("/")[2].lower():
+        return False
+    return b'"tools"' in body if isinstance(body, bytes) else '"tools"' in (body or "")

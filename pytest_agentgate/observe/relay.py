@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from http.client import HTTPException
 from typing import Any, NamedTuple
@@ -14,26 +14,30 @@ from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.secrets import protect_named
 from pytest_agentgate.observe.exchange import Exchange
 from pytest_agentgate.observe.loopback import RequestHandler, serving
-from pytest_agentgate.observe.protocols import may_be_model_call, model_request
+from pytest_agentgate.observe.protocols import model_request
+from pytest_agentgate.observe.seam import sending
 from pytest_agentgate.observe.watch import Watch
 
 
 class _Provider(NamedTuple):
     # The variables from which its SDKs take their base URL.
     variables: tuple[str, ...]
+    # Where they go without one. It only names the requests of an offline run.
     default: str | None = None
-    keys: tuple[str, ...] = ()
+
+
+class _Route(NamedTuple):
+    watch: Watch
+    base_url: str
+    # Whether the user gave that address. Nothing is sent to any other.
+    is_given: bool
 
 
 _PROVIDERS = (
-    _Provider(("OPENAI_BASE_URL", "OPENAI_API_BASE"), OPENAI_URL, ("OPENAI_API_KEY",)),
+    _Provider(("OPENAI_BASE_URL", "OPENAI_API_BASE"), OPENAI_URL),
     _Provider(("AZURE_OPENAI_ENDPOINT",)),
-    _Provider(("ANTHROPIC_BASE_URL",), "https://api.anthropic.com", ("ANTHROPIC_API_KEY",)),
-    _Provider(
-        ("GOOGLE_GEMINI_BASE_URL",),
-        "https://generativelanguage.googleapis.com",
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    ),
+    _Provider(("ANTHROPIC_BASE_URL",), "https://api.anthropic.com"),
+    _Provider(("GOOGLE_GEMINI_BASE_URL",), "https://generativelanguage.googleapis.com"),
 )
 _BEDROCK = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 # They describe one connection, or a body that the relay may change.
@@ -42,17 +46,17 @@ _NOT_RELAYED = {
     *("host", "content-length", "accept-encoding", "proxy-authorization", "date", "server"),
 }
 _SECONDS_OF_SILENCE = 3600
-# The trial and the real base URL behind each address that is in use.
-_routes: dict[str, tuple[Watch, str]] = {}
+# What is behind each address that is in use.
+_routes: dict[str, _Route] = {}
 
 
 @contextmanager
 def relayed(watch: Watch, environment: Mapping[str, str]) -> Iterator[dict[str, str]]:
     """The variables that send a program's model calls through `watch`."""
     variables, tokens = {}, []
-    for variable, base_url in _base_urls(environment):
+    for variable, base_url in _base_urls(environment, watch.is_offline):
         tokens.append(token := secrets.token_hex(12))
-        _routes[token] = watch, base_url.rstrip("/")
+        _routes[token] = _Route(watch, base_url.rstrip("/"), bool(environment.get(variable)))
         variables[variable] = f"http://127.0.0.1:{serving(_Relay).server_port}/{token}"
     if variables:
         direct = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
@@ -65,13 +69,13 @@ def relayed(watch: Watch, environment: Mapping[str, str]) -> Iterator[dict[str, 
             del _routes[token]
 
 
-def _base_urls(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _base_urls(environment: Mapping[str, str], is_offline: bool) -> Iterator[tuple[str, str]]:
     for provider in _PROVIDERS:
         given = [(name, environment[name]) for name in provider.variables if environment.get(name)]
         yield from (pair for pair in given if urlsplit(pair[1]).scheme in ("http", "https"))
-        # With no key in sight, the program may load a key and another provider's address from a
-        # file. Our variable would win over that address, and send the key to the wrong host.
-        if not given and provider.default and any(map(environment.get, provider.keys)):
+        # A program may load another provider's address from a file, and our variable would win
+        # over it. So a provider is assumed only offline, where no key or prompt is sent on.
+        if not given and provider.default and is_offline:
             yield provider.variables[0], provider.default
     # AWS checks a signature that covers the address. A local gateway in front of it does not.
     if environment.get(_BEDROCK, "").startswith("http://"):
@@ -85,18 +89,22 @@ class _Relay(RequestHandler):
         if not (route := _routes.get(token)):
             self._fail(404, "the trial that this address belongs to has ended")
             return
-        watch, url = route[0], f"{route[1]}{slash}{rest}"
+        url = f"{route.base_url}{slash}{rest}"
         headers = {k: v for k, v in self.headers.items() if k.lower() not in _NOT_RELAYED}
         exchange = None
-        if may_be_model_call(self.command, url) and (request := model_request(url, body)):
+        if self.command == "POST" and (request := model_request(url, body)):
             protect_named(headers)
-            exchange = watch.begin(request)
+            exchange = route.watch.begin(request)
             if reply := exchange.given:
                 self.respond(reply.status, reply.content_type, reply.body)
                 return
             body = exchange.new_body or body
         try:
-            self._relay(urllib.Request(url, body or None, headers, method=self.command), exchange)
+            if route.is_given:
+                sent = urllib.Request(url, body or None, headers, method=self.command)
+                self._relay(sent, exchange)
+            else:
+                self._fail(400, "only model calls are stored; set this service's base URL in `env`")
         finally:
             if exchange:
                 exchange.end()
@@ -105,10 +113,10 @@ class _Relay(RequestHandler):
 
     def _relay(self, request: urllib.Request, exchange: Exchange | None) -> None:
         try:
-            response = _opener(proxy_for(request.full_url)).open(request, None, _SECONDS_OF_SILENCE)
+            opener = _opener(proxy_for(request.full_url))
+            with sending(exchange) if exchange else nullcontext():
+                response = opener.open(request, None, _SECONDS_OF_SILENCE)
         except (OSError, HTTPException, ValueError) as error:
-            if exchange:
-                exchange.end()
             self._fail(502, f"no answer from {request.host}: {getattr(error, 'reason', error)}")
             return
         with response:

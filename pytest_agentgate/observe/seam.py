@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_agentgate.common.secrets import protect_named
 from pytest_agentgate.observe.exchange import Exchange
-from pytest_agentgate.observe.protocols import ModelRequest, may_be_model_call, model_request
+from pytest_agentgate.observe.protocols import ModelRequest, model_request
 
 Body = bytes | str | None
 _HEADERS_REMEMBERED = 1000
@@ -26,7 +26,7 @@ class Seam:
         self, method: str, url: str, headers: Mapping[str, Any], body: Callable[[], Body]
     ) -> Exchange | None:
         """None for whatever is not a trial's model call, which must pass untouched."""
-        if not may_be_model_call(method, url):
+        if method.upper() != "POST":
             return None
         if (outer := _sending.get()) and outer.is_waiting:
             return None
@@ -42,6 +42,11 @@ class Seam:
             if len(self._protected) > _HEADERS_REMEMBERED:
                 self._protected = set()
             self._protected |= new
+
+
+def readable(body: Any) -> Body:
+    """Reading any other kind of body would use it up."""
+    return body if isinstance(body, bytes | str) else None
 
 
 @contextmanager

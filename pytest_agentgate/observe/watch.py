@@ -13,6 +13,7 @@ from pytest_agentgate.model.run import ModelCall
 from pytest_agentgate.observe.dialogue import Dialogue
 from pytest_agentgate.observe.exchange import MISSHAPEN, Exchange, Handler
 from pytest_agentgate.observe.protocols import ModelRequest
+from pytest_agentgate.observe.reuse.handler import Reuse
 from pytest_agentgate.observe.sighting import Sighting, tick
 
 # An agent may hold several conversations with models at once, as sub-agents do.
@@ -52,6 +53,11 @@ class Watch:
         self._dialogue = Dialogue()
         # The latest request without its messages.
         self._options: Fields = {}
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether every model call is answered from the store, or refused."""
+        return any(isinstance(one, Reuse) and one.offline for one in self._handlers)
 
     def begin(self, request: ModelRequest) -> Exchange:
         exchange = Exchange(request, self._handlers)

@@ -12,6 +12,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from pytest_agentgate.observe import relay
+
 PROGRAM = """
 import json, os, urllib.request
 def ask(messages):
@@ -74,10 +76,37 @@ def test_a_program_is_seen_and_reused_through_its_base_url(project, model, monke
             assert run["tokens"] == 2 * (READ + WRITTEN)
 
 
-def test_a_program_that_may_load_its_own_address_is_given_none(project):
-    project.write("bot.py", "import os; print(str('OPENAI_BASE_URL' in os.environ).lower())")
-    _, runs = gate(project, {"command": "python bot.py"}, ["a"])
-    assert runs["a"]["output"] is False
+@pytest.fixture
+def default_provider(monkeypatch, service):
+    """What reaches a loopback stand-in for OpenAI's own address."""
+    reached = []
+    service.script = lambda asked, _: reached.append(asked) or ("application/json", b"{}")
+    provider = relay._PROVIDERS[0]._replace(default=f"{service.url}/v1")
+    monkeypatch.setattr(relay, "_PROVIDERS", [provider])
+    monkeypatch.setenv("OPENAI_API_KEY", "a-key-of-another-provider")
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.delenv("OPENAI_API_BASE", raising=False)
+    return reached
+
+
+def test_a_program_that_loads_its_own_address_keeps_it(project, model, default_provider):
+    as_dotenv_does = f"import os; os.environ.setdefault('OPENAI_BASE_URL', '{model.url}/v1')"
+    project.write("bot.py", as_dotenv_does + PROGRAM)
+    gated, _ = gate(project, {"command": "python bot.py"}, ["case-1"])
+    assert (gated.decision, len(model.requests), default_provider) == ("needs_review", 2, [])
+
+
+def test_offline_a_program_needs_no_address_and_reaches_none(project, model, default_provider):
+    program = PROGRAM.replace("""b'"done "' in line""", "False")
+    project.write("bot.py", program)
+    agent = {"command": "python bot.py"}
+    addressed = agent | {"env": {"OPENAI_BASE_URL": f"{model.url}/v1"}}
+    gate(project, addressed, ["case-1"], "--gate-reuse=store")
+    offline = ["case-1"], "--gate-reuse=store", "--gate-offline"
+    assert (gate(project, agent, *offline)[0].decision, len(model.requests)) == ("pass", 2)
+    embed = """urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/e", b'{"input": 1}')"""
+    project.write("bot.py", program + embed)
+    assert (gate(project, agent, *offline)[0].case["decision"], default_provider) == ("error", [])
 
 
 def test_a_chat_agent_outlasts_an_outage_is_reused_and_a_cut_reply_is_an_error(project, model):

@@ -286,3 +286,54 @@ with instrumented():
 assert HTTPAdapter.send is original and sys.meta_path[0] is finders[0]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("stream", "reading"), [(False, "json.load(reply)"), (True, "list(reply)")]
+)
+def test_calls_through_urllib_are_seen_and_reused(gate, model, stream, reading):
+    agent = f"""
+    from urllib.request import urlopen
+    def answer(question):
+        body = dict(model="m", messages=asking(question), tools=CHAT_TOOLS, stream={stream})
+        with urlopen("{model.url}/v1/chat/completions", json.dumps(body).encode()) as reply:
+            assert reply.status == 200 and {reading}
+        return "Done."
+    """
+    for _ in range(2):
+        gated = gate(agent, 'tool_not_called("look")', "--gate-reuse=store")
+        assert (gated.case["decision"], len(model.requests)) == ("fail", 1)
+        assert [call["args"] for call in calls(gated)] == [{"key": "case-1"}]
+
+
+def ollama(done=True, **message):
+    reply = {"message": {"role": "assistant", "content": "", **message}, "done": done}
+    return reply | {"done_reason": "stop"} if done else reply
+
+
+ERASE = [{"function": {"name": "erase", "arguments": {}}}]
+
+
+@pytest.mark.parametrize(
+    ("path", "lines", "decision"),
+    [
+        ("api/chat", [ollama(tool_calls=ERASE)], "fail"),
+        ("api/chat", [ollama(False, tool_calls=ERASE), ollama()], "fail"),
+        ("api/chat", [ollama(content="Hi.")], "pass"),
+        ("api/chat", [ollama(False, content="H"), ollama(content="i.")], "pass"),
+        ("generate", [{"wants": "erase"}], "needs_review"),
+        ("v1/messages/count_tokens", [{"input_tokens": 3}], "pass"),
+    ],
+)
+def test_a_model_behind_another_api_is_read_or_unknown(gate, path, lines, decision):
+    text = "\n".join(map(json.dumps, lines))
+    headers = {"Content-Type": "application/x-ndjson" if lines[1:] else "application/json"}
+    agent = f"""
+    import httpx
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, text={text!r}, headers={headers}))
+    def answer(question):
+        body = dict(model="m", messages=asking(question), tools=CHAT_TOOLS)
+        httpx.Client(transport=transport).post("http://127.0.0.1/{path}", json=body)
+        return bot(question)
+    """
+    assert gate(agent).case["decision"] == decision

@@ -4,6 +4,7 @@ from functools import partial
 
 from pytest_agentgate.observe.libraries.on_aiohttp import wrap_aiohttp
 from pytest_agentgate.observe.libraries.on_httpx import wrap_httpx
+from pytest_agentgate.observe.libraries.on_urllib import wrap_urllib
 from pytest_agentgate.observe.libraries.on_urllib3 import wrap_botocore, wrap_requests
 from pytest_agentgate.observe.patching import Patches
 from pytest_agentgate.observe.seam import Seam
@@ -14,6 +15,7 @@ _WRAPPERS = {
     "requests.adapters": wrap_requests,
     "botocore.endpoint": wrap_botocore,
     "aiohttp.client": wrap_aiohttp,
+    "urllib.request": wrap_urllib,
 }
 
 

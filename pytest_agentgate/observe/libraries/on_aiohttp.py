@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_agentgate.observe.exchange import Exchange, ModelReply
 from pytest_agentgate.observe.patching import Method, Patches
-from pytest_agentgate.observe.seam import Body, Seam, sending
+from pytest_agentgate.observe.seam import Body, Seam, readable, sending
 
 _READS = ("read", "readany", "readline", "readuntil", "readexactly", "readchunk")
 _ITERATORS = ("iter_any", "iter_chunked", "iter_chunks")
@@ -22,8 +22,7 @@ def wrap_aiohttp(patches: Patches, seam: Seam, client: Any) -> None:
             def body() -> Body:
                 if options.get("json") is not None:
                     return str(session.json_serialize(options["json"]))
-                data = options.get("data")
-                return data if isinstance(data, bytes | str) else None
+                return readable(options.get("data"))
 
             url = str_or_url
             if method.upper() == "POST":

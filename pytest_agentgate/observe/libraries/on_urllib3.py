@@ -7,14 +7,14 @@ from typing import Any
 
 from pytest_agentgate.observe.exchange import Exchange, ModelReply
 from pytest_agentgate.observe.patching import Method, Patches
-from pytest_agentgate.observe.seam import Body, Seam, sending
+from pytest_agentgate.observe.seam import Seam, readable, sending
 
 
 def wrap_requests(patches: Patches, seam: Seam, adapters: Any) -> None:
     def wrapping(send: Method) -> Method:
         def observed(adapter: Any, request: Any, *args: Any, **options: Any) -> Any:
             exchange = seam.exchange(
-                request.method, request.url, request.headers, lambda: _readable(request.body)
+                request.method, request.url, request.headers, lambda: readable(request.body)
             )
             if not exchange:
                 return send(adapter, request, *args, **options)
@@ -40,7 +40,7 @@ def wrap_botocore(patches: Patches, seam: Seam, endpoint: Any) -> None:
         def observed(self: Any, params: Any, *args: Any, **options: Any) -> Any:
             method, url = params["method"], params["url"]
             exchange = seam.exchange(
-                method, url, params["headers"], lambda: _readable(params["body"])
+                method, url, params["headers"], lambda: readable(params["body"])
             )
             if not exchange:
                 return create(self, params, *args, **options)
@@ -77,10 +77,6 @@ def wrap_botocore(patches: Patches, seam: Seam, endpoint: Any) -> None:
 
     patches.wrap(endpoint.Endpoint, "create_request", wrapping_create)
     patches.wrap(endpoint.URLLib3Session, "send", wrapping_send)
-
-
-def _readable(body: Any) -> Body:
-    return body if isinstance(body, bytes | str) else None
 
 
 def _follow(exchange: Exchange, response: Any) -> None:
