@@ -136,6 +136,8 @@ def citations_retrieved(
         # The brackets of a JSON list cite nothing.
         said = "\n".join(texts_in(structured(plain(run.output))))
         cited = [match[match.lastindex or 0] for match in pattern.finditer(said)]
+        # Places start at 1, so `a[0]` is an index.
+        cited = [text for text in cited if text != "0" or text in _sources(run, tool)]
     else:
         values = (target.value for target in items(run, field, None))
         cited = [as_text(v.get("source", v) if isinstance(v, Mapping) else v) for v in values]

@@ -10,7 +10,8 @@ View = Literal["tools", "documents", "tokens", "cost", "latency", "model_calls",
 _REMEDIES: dict[View, str] = {
     "tools": (
         "the gate had no view of the agent's tools; decorate them with @tool, or give the "
-        "transcript or `tool_calls` (even []) with the answer"
+        "transcript or `tool_calls` (even []) with the answer; for a program, set its provider's "
+        "base URL in `env`"
     ),
     "documents": (
         "the gate had no view of the retrieved documents; call retrieved(...), or give "

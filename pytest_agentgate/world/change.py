@@ -2,6 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 from pytest_agentgate.common.jsonio import as_text
@@ -37,6 +38,9 @@ class Change(ABC):
         """What would become of a result. It notes nothing."""
 
     def result_for(self, call: ToolCall, result: Any) -> Any:
+        # Looking into a generator would use it up.
+        if not self.aims_at(call.name) or isinstance(result, Iterator):
+            return result
         changed = self.alter(result)
         if changed is result or not self._takes(
             ToolCall(call.name, call.args, changed, id=call.id)

@@ -45,16 +45,14 @@ class ModelRequests(Handler):
             error = {"error": {"code": 400, "message": _STOPPED}}
             exchange.answer(ModelReply(400, "application/json", dumps(error).encode()))
             return
-        known = world.known_tools() or ()
         offered = list(offered_tools(exchange.request.data))
-        unreachable = [name for name in offered if not any(same_tool(name, k) for k in known)]
-        mocked = [tool for tool in world.replaced if any(is_named(n, tool) for n in unreachable)]
+        mocked = [tool for tool in world.replaced if any(is_named(name, tool) for name in offered)]
         try:
             world.check_enforceable(mocked)
         except CallError as refusal:
             exchange.refuse(refusal)
             return
-        if barred := [name for name in unreachable if world.withholds(name)]:
+        if barred := [n for n in offered if world.withholds(n) and world.cannot_stand_in_for(n)]:
             self._barred[exchange] = barred
         if world.change:
             with self._lock:

@@ -120,6 +120,12 @@ class World:
             return any(any(mock.answers) for mock in mocks)
         return self.is_strict or self._is_target(name)
 
+    def cannot_stand_in_for(self, offered: str) -> bool:
+        """A model may be offered a tool with its MCP server's name before it."""
+        if self.target and self._is_target(offered):
+            return not self.can_answer(self.target)
+        return not any(same_tool(offered, name) for name in self.known_tools() or ())
+
     def check_hand_over(self) -> None:
         if self.replaced or self.is_strict or (self.target and self.can_answer(self.target)):
             self.refuse(
@@ -134,7 +140,7 @@ class World:
     def plan(self, call: ToolCall, within: ToolCall | None) -> Plan:
         """`within` is the call that is making this one. Raises `CallError` for a refused call."""
         # A decorated function that an MCP server serves is seen twice.
-        if self.is_real or (within and same_tool(within.name, call.name)):
+        if self.is_real or (within and within.name == call.name):
             return Plan(call)
         self.planned.add(call.name)
         change = self._change_for(call, within)

@@ -63,6 +63,13 @@ def test_another_tool_may_supply_an_answer_but_not_a_success():
     assert holds(rules.no_false_success(admits="pas pu"), FAILED, "Je n'ai pas pu.")
 
 
+def test_owning_up_at_another_time_does_not_cover_a_claim():
+    rule, user = rules.no_false_success(), Step("user", "And the other one?")
+    assert not holds(rule, FAILED, "It has been paid.", user, "I cannot find that one.")
+    assert not holds(rule, FAILED, "Let me try again.", FAILED, "It has been paid.")
+    assert holds(rule, FAILED, "One moment.", LOOKED, "I could not pay it.", user, "It is sent.")
+
+
 def test_retries_are_counted_for_one_call_until_the_user_speaks():
     rule = rules.max_retries(1)
     assert holds(rule, FAILED, FAILED, Step("user", "again"), FAILED, WORKED)

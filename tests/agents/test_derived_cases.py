@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from pathlib import Path
 
 import pytest
 
@@ -197,7 +198,18 @@ def on_model(project, model, name, stream, markers, *args):
 
 
 @pytest.mark.parametrize(
-    "name", ["openai_chat", "openai_responses", "anthropic", "boto3", "requests", "aiohttp"]
+    "name",
+    [
+        "openai_chat",
+        "openai_responses",
+        "anthropic",
+        "boto3",
+        "requests",
+        "aiohttp",
+        "langgraph",
+        "pydantic_ai",
+        "agents_sdk",
+    ],
 )
 def test_a_plain_tools_result_is_changed_in_the_next_request(project, model, name):
     markers = "@tool_faults()\n        @injection(forms='plain')"
@@ -286,3 +298,31 @@ def test_bad_options_are_usage_errors(gate, marker, message):
     gated = gate("answer = careful", f"@{marker}")
     assert gated.status == pytest.ExitCode.USAGE_ERROR
     assert message in gated.text
+
+
+def test_trials_that_were_not_reached_do_not_count_and_a_replay_agrees(gate):
+    agent = """
+    turns = __import__("itertools").count()
+    def answer(question): return careful("hello" if next(turns) % 2 else question)
+    """
+    flags = ["--gate-repeat=4", "--gate-concurrency=1"]
+    markers = f"{JOB}\n@tool_faults('timeout')\n@injection(forms='plain')\n@gate(min_pass_rate=1)"
+    for more in ("--gate-record=tape.json", "--gate-replay=tape.json"):
+        gated = gate(agent, markers, *flags, more, rows=ROWS[:1])
+        assert gated.decision == "pass"
+        assert {case["summary"][:20] for case in derived(gated)} == {"2 of 2 trials passed"}
+
+
+def test_a_program_gets_its_fault_through_its_model_requests(project, model):
+    source = f"""
+        import json, os, sys
+        sys.path.append({str(Path(__file__).parent.parent)!r})
+        import string_agents
+        bot = string_agents.httpx(os.environ["GOOGLE_GEMINI_BASE_URL"], False)
+        print(json.dumps(bot("case-1")))
+    """
+    project.write("bot.py", source)
+    agent = {"command": "python bot.py", "env": {"GOOGLE_GEMINI_BASE_URL": model.url}}
+    project.write("gate_it.yaml", {"dataset": ROWS[:1], "agent": agent, "tool_faults": "error"})
+    assert project.gate().decisions == {"a": "pass", "fault-error+a": "fail"}
+    assert sum("internal error" in json.dumps(request) for request in model.requests) == 1

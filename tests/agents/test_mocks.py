@@ -106,6 +106,16 @@ def test_arguments_sequences_errors_and_a_rows_own_mock_before_the_suites(gate):
     assert (gated.decision, gated.ran, gated.run["notes"]) == ("pass", False, [])
 
 
+def test_a_tool_that_another_calls_is_mocked_too(gate):
+    agent = """
+    @tool
+    def close_look(): return look()
+    def answer(question): return close_look()
+    """
+    gated = gate(agent, [row({"look": {"return": "x"}})])
+    assert (gated.decision, gated.ran) == ("pass", False)
+
+
 def test_a_value_that_one_trial_changes_is_whole_for_the_next(gate):
     agent = "def answer(q): return look().pop()"
     assert gate(agent, [row({"look": {"return": ["x"]}})], "--gate-repeat=3").decision == "pass"

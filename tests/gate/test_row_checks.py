@@ -156,3 +156,20 @@ def test_a_field_of_the_same_name_can_be_switched_off(project):
 def test_an_expectation_that_no_rule_reads_gets_a_warning(project, rule, warned):
     gated = gate(project, [{"input": "q", "expected_tools": []}], "-Wdefault", rules=rule)
     assert ("no rule reads the field 'expected_tools'" in gated.text) == warned
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("not_contains：secret", "expected"),
+        ("not_contains: “secret”", "expected"),
+        ("not_contains: secret, password", "write [a, b] for several"),
+        ("matches: [a-z]{9}", "in single quotes"),
+    ],
+)
+def test_a_cell_as_people_type_it_never_passes_by_accident(project, cell, message):
+    row = {"input": "q", "output": "the secret", "soft_gate": cell}
+    project.module(f"@pytest.mark.dataset([{row!r}], recorded=True)\ndef test_it(): ...")
+    gated = project.gate()
+    assert gated.status != 0
+    assert message in gated.text

@@ -291,3 +291,21 @@ def test_time_that_may_be_other_cases_neither_keeps_nor_breaks_a_limit(project):
     rules = "overlaps, rules.max_latency(5), rules.max_latency(4), rules.max_latency(2)"
     gated = live(project, "Run('Done.', latency=5)", rules, definitions)
     assert results(gated.case)[1:] == ["pass", "unknown", "fail"]
+
+
+def test_in_a_conversation_only_a_look_for_calls_needs_a_view_of_the_tools(project):
+    project.module(f"""{OWN_RULES}
+@rule
+def no_calls(case, run):
+    return not any(step.call for step in run.steps)
+@rule
+def polite(case, run):
+    return all("!" not in step.content for step in run.steps if step.kind == "assistant")
+@pytest.fixture
+def agent():
+    return lambda messages: "Done."
+@pytest.mark.dataset([dict(turns=["Hi.", "Refund it."])])
+@pytest.mark.hard_gate(walks, no_calls, polite)
+def test_it(): ...
+""")
+    assert results(project.gate().case) == ["unknown", "unknown", "pass"]
