@@ -39,6 +39,14 @@ def test_the_gitlab_jobs_share_one_cache(project):
     assert caches == [[".agentgate/cache", ".agentgate/reuse"]] * 2
 
 
+def test_a_project_with_suites_can_take_the_pipeline_alone(project):
+    assert project.command("init", "--no-example").ret == 2
+    assert project.command("init", "--ci=gitlab", "--no-example").ret == 0
+    assert (project.path / ".gitlab/agent-gate.yml").exists()
+    assert not (project.path / "tests").exists()
+    assert not (project.path / "pyproject.toml").exists()
+
+
 def test_init_keeps_the_projects_own_settings(project):
     own = project.write("pyproject.toml", "[tool.agentgate]\nconcurrency = 2\n")
     assert "to do: until there is a judge" in project.command("init").stdout.str()

@@ -29,7 +29,11 @@ _MAY_SKIP = 'may_skip = ["*test_agent_gate.py::test_quality"]'
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", type=Path, default=Path(), help="the project's folder")
     parser.add_argument("--ci", choices=_PIPELINES, help="also write a pipeline for this system")
-    parser.add_argument(
+    suite = parser.add_mutually_exclusive_group()
+    suite.add_argument(
+        "--no-example", action="store_true", help="with --ci: the project has its suites already"
+    )
+    suite.add_argument(
         "--from",
         dest="config",
         type=Path,
@@ -42,6 +46,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.config:
         wanted = promptfoo_suites(args.config, args.folder, _template("promptfoo_agents.py.txt"))
+    elif args.no_example:
+        if not args.ci:
+            raise UsageError("--no-example leaves nothing to write; add --ci github or --ci gitlab")
+        wanted = Written({})
     else:
         wanted = Written({name: _template(template) for name, template in _SUITE.items()})
     if args.ci:
@@ -60,10 +68,17 @@ def run(args: argparse.Namespace) -> int:
     written += allowed
     lines = [*(f"wrote {name}" for name in written), *(f"kept your {name}" for name in kept)]
     lines += [f"to do: {note}" for note in wanted.notes]
-    then = "" if args.config else ", then put your own agent in the `agent` fixture"
-    lines.append(f"next: run `pytest --agent-gate`{then}")
+    lines.append(f"next: {_next_step(args)}")
     show(args, {"written": written, "kept": kept, "to_do": wanted.notes}, "\n".join(lines))
     return 0
+
+
+def _next_step(args: argparse.Namespace) -> str:
+    if args.no_example:
+        return "commit it, with a baseline.json"
+    if args.config:
+        return "run `pytest --agent-gate`"
+    return "run `pytest --agent-gate`, then put your own agent in the `agent` fixture"
 
 
 def _template(name: str) -> str:
