@@ -31,16 +31,20 @@ def test_a_whole_example_passes(project, endpoint, code):
     assert project.gate().decision == "pass"
 
 
+def prose(text):
+    return re.sub(r"(?s)```.*?```", "", text)
+
+
 def anchors(text):
     """What GitHub makes of a page's headings."""
-    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?s)```.*?```", "", text))
+    headings = re.findall(r"(?m)^#+ (.*)", prose(text))
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_lead_to_files_and_headings():
     broken = []
     for name, text in PAGES.items():
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(text)):
             path = (ROOT / name).parent / target if target else ROOT / name
             if not path.exists() or (anchor and anchor not in anchors(path.read_text("utf-8"))):
                 broken.append(f"{name}: {target}#{anchor}")
@@ -80,7 +84,12 @@ def default_in_words(value):
 def test_the_reference_has_each_settings_type_default_and_flag():
     schemas = Settings.model_json_schema()["properties"]
     actual = [
-        (name, type_in_words(schemas[name]), default_in_words(value), "yes" if name in OPTIONS else "no")
+        (
+            name,
+            type_in_words(schemas[name]),
+            default_in_words(value),
+            "yes" if name in OPTIONS else "no",
+        )
         for name, value in Settings()
         if name != "root"
     ]
