@@ -50,7 +50,7 @@ def simulated_case(number, steps):
     summary = f"support: score {score:g}"
     verdict = Verdict(decision, summary, False, score, score, run, [], [rubric])
     return CaseRecord(
-        f"case-{number}", SUITE, decision, summary, False, None, score, score, trials=[verdict]
+        f"case-{number}", SUITE, decision, summary, final_score=score, trials=[verdict]
     )
 
 
@@ -81,16 +81,17 @@ def browse(browser, path):
 
 
 def viewed(browser, folder):
-    """Seconds to open the run in a viewer that has just started, and to open it again."""
+    """Seconds until the list shows in a viewer that has just started, and when opened again."""
     command = ["agentgate", "view", folder.name, "--no-browser", "--port=0"]
     with subprocess.Popen(command, cwd=folder.parent, stdout=subprocess.PIPE, text=True) as viewer:
         address, seconds = viewer.stdout.readline().strip(), []
         try:
             for _ in range(6):
                 page, start = browser.new_page(), time.perf_counter()
-                page.goto(address, timeout=120_000)
+                page.goto(address, wait_until="commit", timeout=120_000)
                 page.wait_for_selector("#case-list a")
                 seconds.append(time.perf_counter() - start)
+                page.wait_for_load_state(timeout=600_000)
                 page.close()
         finally:
             viewer.terminate()

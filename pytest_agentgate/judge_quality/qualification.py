@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -53,16 +53,13 @@ def statuses(suite: SuiteResults, settings: Settings) -> list[QualificationStatu
     return [_status(suite, rubric, labels, settings) for rubric in judged]
 
 
-def qualify(suites: Iterable[SuiteResults], settings: Settings) -> list[Check]:
+def qualify(suites: Sequence[SuiteResults], settings: Settings) -> list[Check]:
     """Write a record for each judge that was measured on labels; its suites are pooled."""
     by_judge: defaultdict[tuple[Path, str], list[SuiteResults]] = defaultdict(list)
     checks: list[Check] = []
     for suite in suites:
         plan = suite.plan
-        if not plan.grading.measures_judge:
-            checks += _checks_by_labels(suite, settings)
-            continue
-        if not plan.rubrics[0].judge:
+        if not plan.grading.measures_judge or not plan.rubrics[0].judge:
             continue
         if suite.whole and all(case.decision != "error" for case in suite.cases):
             rubric = plan.rubrics[0]
@@ -80,17 +77,22 @@ def qualify(suites: Iterable[SuiteResults], settings: Settings) -> list[Check]:
         checks.append(
             Check("qualification", "block" if lacks else "pass", message, group[0].plan.name)
         )
+    for suite in suites:
+        if not suite.plan.grading.measures_judge:
+            checks += _checks_by_labels(suite, {path for path, _ in by_judge}, settings)
     nothing = "nothing to qualify: no `pairwise` or `calibration` suite with a judge ran"
     return checks or [Check("qualification", "needs_review", nothing)]
 
 
-def _checks_by_labels(suite: SuiteResults, settings: Settings) -> Iterator[Check]:
+def _checks_by_labels(
+    suite: SuiteResults, written: Collection[Path], settings: Settings
+) -> Iterator[Check]:
     """No record is written for these, since the file of labels is one."""
     labels = read_labels(settings.labels)
     for rubric in suite.plan.rubrics:
         if (
             rubric.judge
-            and not _path(suite, rubric, settings).exists()
+            and _path(suite, rubric, settings) not in written
             and _sampled(suite, rubric, labels)
         ):
             status = _status(suite, rubric, labels, settings)

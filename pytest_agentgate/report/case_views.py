@@ -1,17 +1,16 @@
 """The cases as the page's script reads them: a short row each, and details in packed blocks."""
 
-import base64
 import json
 import re
-import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 from pytest_agentgate.common.command_line import join_command
 from pytest_agentgate.common.jsonio import as_text, structured
-from pytest_agentgate.common.secrets import redact, safe_json
+from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.judge.evidence import comparable
 from pytest_agentgate.judge_quality.label_store import StoredLabel
@@ -21,6 +20,7 @@ from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run, Step
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.report.blind_spots import BlindSpots
+from pytest_agentgate.report.blocks import Blocks
 from pytest_agentgate.report.failure import quote_place
 from pytest_agentgate.report.highlight import locate, pieces
 from pytest_agentgate.report.label_views import LabelViews
@@ -28,78 +28,70 @@ from pytest_agentgate.report.stored import StoredRun
 from pytest_agentgate.store.run_folder import read_fresh
 
 View = dict[str, Any]
-# Small enough to unpack at a click, large enough for transcripts to share their system prompt.
-_BLOCK_CHARACTERS = 500_000
+_GRADE_CHARACTERS = 1000
 # What `json.dumps` makes of text that is not ASCII. JSON within JSON has more backslashes.
 _ESCAPED = re.compile(r"(?:(?<!\\)\\+u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
-class Blocks:
-    """JSON lines, deflated and in base64. The page unpacks a block only when it needs it."""
-
-    def __init__(self) -> None:
-        self._packed: list[str] = []
-        self._lines: list[str] = []
-        self._size = 0
-
-    def add(self, view: View) -> tuple[int, int]:
-        """Returns the block and the line."""
-        if self._size > _BLOCK_CHARACTERS:
-            self.packed()
-        self._lines.append(safe_json(view))
-        self._size += len(self._lines[-1])
-        return len(self._packed), len(self._lines) - 1
-
-    def packed(self) -> list[str]:
-        if self._lines:
-            data = zlib.compress("\n".join(self._lines).encode(), 4)
-            self._packed.append(base64.b64encode(data).decode())
-            self._lines, self._size = [], 0
-        return self._packed
-
-
 class CaseViews:
-    def __init__(self, run: StoredRun) -> None:
-        self.rows: list[View] = []
-        self.blocks = Blocks()
+    def __init__(self, run: StoredRun, *, streamed: bool = False) -> None:
+        """A `streamed` page shows its list first. Its details follow, the most urgent first."""
+        self.blocks = Blocks(wait=streamed)
         self.labels = LabelViews(run.record)
         self.blind_spots = BlindSpots(run.record)
-
-    @classmethod
-    def of(cls, run: StoredRun) -> "CaseViews":
-        views, urgency = cls(run), {}
         regression = run.record.regression if run.record else None
         retried = {(c.suite, c.id): c.finding for c in regression.retried} if regression else {}
         fresh: defaultdict[tuple[str, str], list[Verdict]] = defaultdict(list)
         for case in read_fresh(run.folder):
             fresh[case.suite, case.id] += case.trials
+
         rows: dict[tuple[str, str], View] = {}
-        for case in run.cases():
+        urgency = {}
+        earlier = _first_of_each(run.baselines())
+        # In a stream, a case's earlier self must not wait for all other cases.
+        beside = dict(earlier) if streamed else {}
+        for case in sorted(run.cases(), key=run.urgency) if streamed else run.cases():
             key = case.suite, case.id
-            row = _row(case) | views._add(case, fresh.get(key, ()))
+            row = _row(case) | self._add(case, fresh.get(key, ()))
             row |= {"change": run.changes.get(key), "retried": retried.get(key)}
+            row["before"] = self._add_earlier(beside[key]) if key in beside else None
             # The page reads an absent field as it does an empty one, and 10,000 rows add up.
             rows[key] = {name: v for name, v in row.items() if v is not None and v is not False}
             urgency[key] = run.urgency(case)
-        for baseline in run.baselines():
-            for case in baseline.cases():
-                shown = rows.get((case.suite, case.id))
-                if shown and "before" not in shown:
-                    shown["before"] = views.blocks.add(_details(case))
-        views.rows = [rows[key] for key in sorted(rows, key=urgency.__getitem__)]
-        return views
+        for key, case in earlier:
+            if key in rows:
+                rows[key]["before"] = self._add_earlier(case)
+        self.rows = [rows[key] for key in sorted(rows, key=urgency.__getitem__)]
+
+    def _add_earlier(self, case: CaseRecord) -> tuple[int, int]:
+        return self.blocks.add(partial(_details, case), _size(case))
 
     def _add(self, case: CaseRecord, fresh: Sequence[Verdict]) -> View:
         """Returns what the case's row needs to know of it."""
         blanks = self.labels.add(case)
         doubt = doubtful_trial(case, self.labels.suites[case.suite].plan)
         return {
-            "at": self.blocks.add(_details(case, blanks, fresh)),
+            "at": self.blocks.add(partial(_details, case, blanks, fresh), _size(case)),
             "unseen": self.blind_spots.add(case),
             "subjects": [blank and blank.subject for blank in blanks],
             "lot": blanks[0] and lot(case.suite, case.id),
             "doubt": doubt if doubt is not None and blanks[doubt] else None,
         }
+
+
+def _first_of_each(runs: list[StoredRun]) -> Iterator[tuple[tuple[str, str], CaseRecord]]:
+    seen = set()
+    for run in runs:
+        for case in run.cases():
+            if (key := (case.suite, case.id)) not in seen:
+                seen.add(key)
+                yield key, case
+
+
+def _size(case: CaseRecord) -> int:
+    """Roughly how many characters its details take."""
+    steps = (step for trial in case.trials if trial.run for step in trial.run.steps)
+    return _GRADE_CHARACTERS * len(case.trials) + sum(len(step.content) for step in steps)
 
 
 def _row(case: CaseRecord) -> View:

@@ -30,13 +30,21 @@ _STYLES = ("base.css", "overview.css", "cases.css")
 
 
 def html_report(run: StoredRun) -> Iterator[str]:
-    views = CaseViews.of(run)
-    return _report(run, views, views.labels.state(run.settings) if run.settings else None)
+    views = CaseViews(run)
+    yield from _report(run, views, views.labels.state(run.settings) if run.settings else None)
+    yield from _blocks(views)
 
 
 def served_report(run: StoredRun, views: CaseViews) -> Iterator[str]:
     """The page asks the viewer for the labels, so it stays right when they change."""
-    return _report(run, views, None, served=True)
+    yield "".join(_report(run, views, None, served=True))
+    yield from _blocks(views)
+
+
+def _blocks(views: CaseViews) -> Iterator[str]:
+    for block in views.blocks.packed():
+        yield f"<template>{block}</template>\n"
+    yield "</body>\n</html>\n"
 
 
 def runs_page(runs: Sequence[Any], folder: str, problem: str) -> str:
@@ -79,7 +87,6 @@ def _report(
         means=breakdown([case for suite in of_agent for case in suite.outcomes.values()]),
         # With no `<`, nothing in the JSON can end its element.
         index=Markup(safe_json(index).replace("<", "\\u003c")),
-        blocks=map(Markup, views.blocks.packed()),
     )
 
 

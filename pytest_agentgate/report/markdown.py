@@ -12,11 +12,11 @@ from pytest_agentgate.report.failure import explain
 from pytest_agentgate.report.lift_wording import lift_text
 from pytest_agentgate.report.markdown_text import code, fenced, folded, prose, table
 from pytest_agentgate.report.stored import StoredRun
+from pytest_agentgate.report.summary import summary
 from pytest_agentgate.report.terminal import (
     provenance,
     regression_lines,
     spending,
-    summary,
     variant_lines,
 )
 
@@ -122,7 +122,8 @@ def _results(record: RunRecord) -> Iterator[str]:
         ]
         yield _section(title, ["", "check", "result"], rows)
     yield _bullets(record.notes)
-    yield folded("The full summary", "", fenced(summary(record), limit=12_000))
+    whole = summary(record, record.run_id, verbose=True)
+    yield folded("The full summary", "", fenced(whole, limit=12_000))
     facts = [f"{name} {code(value)}" for name, value in wording.versions(record).items()]
     facts += [prose(provenance(record)), spending(record.usage)]
     yield f"<sub>{' · '.join(filter(None, facts))}</sub>"

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple
 
-from pytest_agentgate.common.secrets import redact
-from pytest_agentgate.common.text import counted, listed, percent, printable
+from pytest_agentgate.common.text import counted, listed, percent
 from pytest_agentgate.model.judge_records import JudgeFigures
 from pytest_agentgate.model.metrics import Effort, Estimate
 from pytest_agentgate.model.record import RunRecord, SuiteRecord
@@ -46,10 +45,6 @@ def tables(record: RunRecord) -> list[str]:
     if record.regression:
         blocks.append("\n".join(regression_lines(record.regression)))
     return [block for block in blocks if block]
-
-
-def summary(record: RunRecord) -> str:
-    return printable(redact("\n\n".join(tables(record))))
 
 
 def provenance(record: RunRecord) -> str:

@@ -1,10 +1,11 @@
 """The runs in one folder: their list, and each one's page."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import count, islice
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.heap import collector_paused
@@ -14,7 +15,6 @@ from pytest_agentgate.model.record import RunRecord
 from pytest_agentgate.model.run_files import PLAN, RUN_FILES
 from pytest_agentgate.report.case_views import CaseViews
 from pytest_agentgate.report.html import served_report
-from pytest_agentgate.report.label_views import LabelViews
 from pytest_agentgate.report.stored import StoredRun
 from pytest_agentgate.store.run_folder import pooled_baseline, read_results
 
@@ -30,9 +30,24 @@ class Listed:
     problem: str = ""
 
 
-class Page(NamedTuple):
-    html: bytes
-    labels: LabelViews
+class Page:
+    """A run's page. The list of cases is ready at once, and the rest is made as it is read."""
+
+    def __init__(self, run: StoredRun) -> None:
+        views = CaseViews(run, streamed=True)
+        self.labels = views.labels
+        self._rest = (part.encode(errors="replace") for part in served_report(run, views))
+        self._parts = [next(self._rest)]
+        self._making = Lock()
+
+    def parts(self) -> Iterator[bytes]:
+        for number in count():
+            if number >= len(self._parts):
+                with self._making:
+                    self._parts += islice(self._rest, max(0, number + 1 - len(self._parts)))
+                if number >= len(self._parts):
+                    return
+            yield self._parts[number]
 
 
 class Runs:
@@ -71,8 +86,7 @@ class Runs:
             run = StoredRun.open(folder, other, self.settings)
             if other and run.record:
                 self._compare(run, run.record, other)
-            views = CaseViews.of(run)
-            return Page("".join(served_report(run, views)).encode(errors="replace"), views.labels)
+            return Page(run)
 
     def _compare(self, run: StoredRun, record: RunRecord, other: Path) -> None:
         """As `agentgate compare` does. The run's own decision stands."""

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -28,7 +28,7 @@ _HEADERS = {
 
 
 class _Reply(NamedTuple):
-    body: bytes
+    body: Iterable[bytes]
     kind: str = "text/html"
     status: HTTPStatus = HTTPStatus.OK
     location: str | None = None
@@ -80,10 +80,10 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._list()
             case ["compare"] if {"before", "after"} <= query.keys():
                 place = f"{_path_of(query['after'])}?{urlencode({'against': query['before']})}"
-                return _Reply(b"", status=HTTPStatus.SEE_OTHER, location=place)
+                return _Reply([], status=HTTPStatus.SEE_OTHER, location=place)
             case ["runs", name, ""]:
                 try:
-                    return _Reply(runs.page(name, query.get("against")).html)
+                    return _Reply(runs.page(name, query.get("against")).parts())
                 except UsageError as error:
                     return self._list(str(error))
             case ["runs", name, "labels"]:
@@ -107,7 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _list(self, problem: str = "") -> _Reply:
         runs = self.server.runs
         html = runs_page(runs.listed(), str(runs.folder), problem).encode(errors="replace")
-        return _Reply(html, status=HTTPStatus.NOT_FOUND if problem else HTTPStatus.OK)
+        return _Reply([html], status=HTTPStatus.NOT_FOUND if problem else HTTPStatus.OK)
 
     def _labels(self, name: str, query: dict[str, str]) -> _Reply:
         runs = self.server.runs
@@ -126,17 +126,18 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, reply: _Reply) -> None:
         self.send_response(reply.status)
         self.send_header("Content-Type", f"{reply.kind}; charset=utf-8")
-        self.send_header("Content-Length", str(len(reply.body)))
         if reply.location:
             self.send_header("Location", reply.location)
         for name, value in _HEADERS.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(reply.body)
+        # In HTTP/1.0, closing the connection ends the body.
+        for part in reply.body:
+            self.wfile.write(part)
 
 
 def _json(value: Any, status: HTTPStatus = HTTPStatus.OK) -> _Reply:
-    return _Reply(safe_json(value).encode(), "application/json", status)
+    return _Reply([safe_json(value).encode()], "application/json", status)
 
 
 def _path_of(run: str) -> str:

@@ -55,6 +55,11 @@ function caseBody(view) {
     runs.push(transcript("Baseline", earlier.run, marks(1, earlier), about));
   }
   const first = blind ? briefPane(view) : gradePane(row, details, trial, sides, own, before);
+  // On a narrow screen the panes lie one below another, and can't all start at the difference.
+  if (differences.length && !blind) {
+    first.children[1].after(h("p.chips.narrow", "First difference:", runs.map((run) => h("button.link",
+      { onclick: () => run.querySelector(".differs").scrollIntoView() }, run.ariaLabel))));
+  }
 
   const buttons = details.trials.map((other, number) => h("button", {
     ariaPressed: String(other === trial),

@@ -3,12 +3,22 @@
 const INDEX = JSON.parse($("#index").textContent);
 const keyOf = (suite, id) => JSON.stringify([suite, id]);
 const ROWS = new Map(INDEX.cases.map((row) => [keyOf(row.suite, row.id), row]));
-const BLOCKS = new Promise((resolve) => {
-  addEventListener("DOMContentLoaded", () => resolve(document.querySelectorAll("template")));
-});
+const BLOCKS = document.getElementsByTagName("template");
+
+/** The page may still be arriving. A block is whole once anything follows it. */
+async function arrived(number) {
+  while (!BLOCKS[number]?.nextSibling) {
+    if (document.readyState !== "loading") {
+      Object.assign($("#notice"), { hidden: false, textContent: "This page is cut short; reload it." });
+      throw new Error(`block ${number} is missing`);
+    }
+    await new Promise((resolve) => setTimeout(resolve, 20));
+  }
+  return BLOCKS[number].content.textContent;
+}
 
 async function unpack(number) {
-  const packed = atob((await BLOCKS)[number].content.textContent);
+  const packed = atob(await arrived(number));
   const bytes = new Uint8Array(packed.length);
   for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at);
   const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
