@@ -349,6 +349,10 @@ def test_reading_a_case_leaves_it_open_and_back_leaves_the_page(conversations, v
     for number in range(3):
         page.locator("#case-list a").nth(number).click()
         expect(page.locator(".transcript")).to_be_focused()
+        # The browser scrolls only what it has drawn.
+        page.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
         page.keyboard.press("Space")
         page.wait_for_function("() => document.querySelector('.transcript').scrollTop > 0")
         page.mouse.move(700, 400)

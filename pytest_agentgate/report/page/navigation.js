@@ -54,10 +54,12 @@ async function openCase(row, { queue, number } = {}) {
   number = queue ? QUEUES[queue].trial(row) : number;
   const own = wanted = { row, queue, number };
   opened = null;
+  document.body.classList.add("unpacking");
   const [details, before] = await Promise.all([row.at, row.before].map((at) => at && detailsAt(at)));
   // Whether the grade may be shown depends on the labels.
   if (queue) await labelsLoaded;
   if (wanted !== own) return;
+  document.body.classList.remove("unpacking");
   const search = queue ? null : currentSearch();
   number ??= search && detailHit(details, search.pattern, search.inPrompts)?.trial;
   const trial = details.trials[number] ?? typicalTrial(details);
