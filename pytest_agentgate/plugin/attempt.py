@@ -61,6 +61,8 @@ class Attempt:
         self._by_number: dict[int, Verdict] = {}
         # Watches what a body does that calls the agent itself.
         self._observed: Trial | None = None
+        # What `evaluate` has returned to that body, and what the body has read of each run.
+        self._evaluated: list[tuple[Verdict, Watch]] = []
 
     def resume(self, verdicts: list[Verdict]) -> None:
         """Take trials that an earlier run paid for, so that only the body is left to run."""
@@ -107,7 +109,12 @@ class Attempt:
                 run = with_observed(self._observed, run)
                 run = self._engine.model_calls.accounted(self._observed, run)
             verdicts.append(self._result(self._engine.start_grading(self.job, case, number, run)))
-        return self.trials[-1]
+        verdict = self.trials[-1]
+        if verdict.run is None or verdict.decision == "error":
+            return verdict
+        watch = Watch(verdict.run, own_code=True)
+        self._evaluated.append((verdict, watch))
+        return replace(verdict, run=watch.run)
 
     def fault(self, culprit: Culprit, message: str, traceback: str = "") -> None:
         """Something outside the trials broke. A hard failure that is known still stands."""
@@ -210,10 +217,14 @@ class Attempt:
             """Notes what the body reads, which may be something that the gate could not see."""
             return Watch(graded().run or Run(), own_code=True)
 
+        @cache
+        def watched_verdict() -> Verdict:
+            return replace(graded(), run=watch().run)
+
         def with_result(arguments: dict[str, Any]) -> dict[str, Any]:
             if body.patches:
                 return arguments
-            values = {"run": watch().run, "verdict": graded()}
+            values = {"run": watch().run, "verdict": watched_verdict()}
             return arguments | {name: values[name] for name in values.keys() & arguments.keys()}
 
         @wraps(body.function)
@@ -236,7 +247,8 @@ class Attempt:
         self._lookahead.wait_for_quiet()
         row = self._rows[number] if number < len(self._rows) else self.gated.case
         run = watch().run if known else DeferredRun(lambda: watch().run)
-        compat.supply_arguments(item, case=row, run=run, verdict=known or DeferredVerdict(graded))
+        shown = watched_verdict() if known else DeferredVerdict(watched_verdict)
+        compat.supply_arguments(item, case=row, run=run, verdict=shown)
         with body.replaced(item, async_stand_in if body.is_async else stand_in):
             error = self._call(call_test)
         verdict = self._verdict_or(number, "its decorator never called its body")
@@ -268,7 +280,9 @@ class Attempt:
             error = self._call(call_test)
         if len(self.trials) == before:
             self.trials.append(Verdict.broken(Fault("test", "its body never called evaluate()")))
-        if error:
+        evaluated, self._evaluated = self._evaluated, []
+        blind = [settle_body(verdict, watch, error) for verdict, watch in evaluated]
+        if error and not any(blind):
             self._blame_body(self.trials[-1], error)
 
     def _verdict_or(self, number: int, problem: str) -> Verdict:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import pytest
@@ -181,6 +182,19 @@ def fail_junit_entry(config: pytest.Config, entry: Any, text: str) -> None:
         element.attrib = {"message": element.text.partition("\n")[0]}
         counts["skipped"] -= 1
         counts["failure"] += 1
+
+
+def summarise_by_first_line(report: pytest.TestReport) -> None:
+    """Under CI or -vv, pytest's short summary would repeat the whole of a failure given as text."""
+    text = report.longreprtext
+
+    class Failure:
+        reprcrash = SimpleNamespace(message=text.partition("\n")[0])
+
+        def toterminal(self, writer: Any) -> None:
+            writer.line(text)
+
+    report.longrepr = Failure()  # type: ignore[assignment]
 
 
 def log_captures(config: pytest.Config) -> list[logging.Handler]:

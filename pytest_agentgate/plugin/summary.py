@@ -105,6 +105,9 @@ class Summary:
             if example.afterword:
                 report.longrepr = f"{report.longreprtext}\n{example.afterword}"
             hidden.update(by_case[key].nodeid for key in example.others)
+        for report in by_case.values():
+            if isinstance(report.longrepr, str):
+                compat.summarise_by_first_line(report)
         # Whoever asks for a list of the failures with -r gets all of it.
         if self._config.getoption("reportchars") != "fE":
             return failures

@@ -87,13 +87,14 @@ def _remarks(suite: SuiteRecord, record: RunRecord) -> Iterator[str]:
 
 
 def _comparison(regression: Regression) -> Iterator[str]:
-    if regression.differences and not any(d.regressed for d in regression.differences):
+    is_shown = regression.confirmed or any(d.regressed for d in regression.differences)
+    if regression.differences and not is_shown:
         overall = regression.differences[0]
-        now = percent(overall.baseline + overall.change.value)
-        yield (
-            f"against the baseline, the pass rate of {counted(overall.pairs, 'case')} went from "
-            f"{percent(overall.baseline)} to {now}, which does not show a fall beyond chance"
-        )
+        before, now = percent(overall.baseline), percent(overall.baseline + overall.change.value)
+        change = f"stayed at {now}" if now == before else f"went from {before} to {now}"
+        if overall.change.value < 0:
+            change += ", which does not show a fall beyond chance"
+        yield f"against the baseline, the pass rate of {counted(overall.pairs, 'case')} {change}"
     if regression.confirmed:
         yield f"confirmed regressions: {listed(regression.confirmed, 10)}"
     if regression.flaky:

@@ -475,3 +475,16 @@ def test_fresh_trials_get_bodies_and_fixtures_and_the_sessions_are_set_up_once(p
     assert len((project.path / "bodies").read_text().split()) == gated.run["usage"]["agent_calls"]
     events = (project.path / "events").read_text().splitlines()
     assert len(events) == len(set(events)) == (4 if options else 2)
+
+
+def test_a_body_cannot_pass_on_calls_that_were_not_seen(project):
+    project.module("""
+        @pytest.mark.dataset([{"id": "given", "input": "Hi", "output": "Hello"}], recorded=True)
+        def test_verdict(verdict):
+            assert not verdict.run.tool_calls
+
+        @pytest.mark.hard_gate(rules.no_pii())
+        def test_evaluate(evaluate):
+            assert not evaluate("Hello").run.tool_calls
+    """)
+    assert set(project.gate().decisions.values()) == {"needs_review"}

@@ -38,7 +38,8 @@ def shop(project):
 
 
 @pytest.mark.parametrize("options", [(), ("-n2",)])
-def test_forty_regressions_with_one_cause_are_shown_once(shop, options):
+def test_forty_regressions_with_one_cause_are_shown_once(shop, monkeypatch, options):
+    monkeypatch.setenv("CI", "true")
     red = shop.gate("--gate-baseline=b.json", "--junitxml=junit.xml", *options)
     assert red.decision == "block"
     assert len(red.result.outlines) <= 60
@@ -51,6 +52,7 @@ def test_forty_regressions_with_one_cause_are_shown_once(shop, options):
             "next: agentgate view out",
         ]
     )
+    assert red.text.count("same cause") == 1
     suite = ET.parse(shop.path / "junit.xml").find("testsuite")
     assert (suite.get("failures"), suite.get("skipped")) == ("41", "0")
     assert len(suite.findall("testcase/failure")) == 41
