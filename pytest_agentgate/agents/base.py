@@ -67,9 +67,10 @@ class Agent(ABC):
                 if not (expected := _expected(trial.case, error, recorder)):
                     raise
                 run = expected
+            await recorder.await_tasks()
             if recorder.jobs:
                 await trial.user_code.call(recorder.await_jobs)
-            # What the clean-up and the last pool jobs did.
+            # What the clean-up and the last tasks and pool jobs did.
             run = united(run, [*parts, Part([], recorder.take())])
             history = [step for part in parts if part.is_history for step in part.steps]
             earlier = sum(step.call is not None for step in history)
@@ -140,6 +141,7 @@ class PerCaseAgent(Agent):
             # The set-up's own calls, which may fill a database, are not the agent's.
             recorder.take()
             recorder.jobs.clear()
+            recorder.tasks.clear()
             yield partial(_ask, call, trial, recorder, history=self.history)
 
 

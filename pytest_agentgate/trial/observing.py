@@ -1,5 +1,6 @@
 """Follows an agent's work, so that what it does is recorded for the right trial."""
 
+import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +82,7 @@ def instrumented() -> Iterator[None]:
     """Wraps what must be wrapped to follow agents, for as long as a session lasts."""
     with Patches() as patches:
         patches.wrap(ThreadPoolExecutor, "submit", _following)
+        patches.wrap(asyncio.BaseEventLoop, "create_task", _noting_task)
         wrap_http_libraries(patches, Seam(_begin_model_call))
         wrap_mcp(patches, _McpObserver())
         for module, (owner, methods) in _HAND_OVERS.items():
@@ -115,6 +117,16 @@ def _following(submit: Method) -> Method:
         return future
 
     return following
+
+
+def _noting_task(create: Method) -> Method:
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        task = create(*args, **kwargs)
+        if recorder := _agents_recorder():
+            recorder.tasks.add(task)
+        return task
+
+    return noted
 
 
 def _run_within(outer: Context, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

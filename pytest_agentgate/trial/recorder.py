@@ -20,6 +20,7 @@ from pytest_agentgate.observe.exchange import Handler
 from pytest_agentgate.observe.sighting import Sighting, View, same_tool, tick
 from pytest_agentgate.observe.watch import Watch
 from pytest_agentgate.trial.decorated import decorated_names
+from pytest_agentgate.trial.tasks import Tasks
 from pytest_agentgate.world.model_requests import ModelRequests
 from pytest_agentgate.world.world import Plan, World
 
@@ -56,6 +57,7 @@ class Recorder:
         self.strays: set[str] = set()
         # The pool jobs that the agent started, and that have not ended.
         self.jobs: set[Future[Any]] = set()
+        self.tasks = Tasks()
         # Whether any of the agent's code ran where `@tool` records nothing.
         self.left_process = not in_process
         # A later call comes from a worker that outlived the trial, and may be serving another.
@@ -113,6 +115,13 @@ class Recorder:
         self.world.note_document(step.text)
         with self._lock:
             self._sightings.append(Sighting(step, {"code"}))
+
+    async def await_tasks(self) -> None:
+        if names := await self.tasks.outlasting(_SECONDS_FOR_JOBS):
+            self._unread.append(
+                f"the agent's task {', '.join(names)} was still running {_SECONDS_FOR_JOBS} s "
+                "after its answer; await it, or start it before the trial"
+            )
 
     def await_jobs(self) -> None:
         """A job that the agent left in a pool may call a tool after the answer."""
