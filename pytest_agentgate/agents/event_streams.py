@@ -4,10 +4,10 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from pytest_agentgate.common.clock import monotonic
-from pytest_agentgate.inputs.transcripts.endings import Ending
 from pytest_agentgate.inputs.transcripts.shapes import Fields, fields, items, word
 from pytest_agentgate.observe.events import SSE, Event, json_lines, sse_events
 from pytest_agentgate.observe.joining import has_ended, joined
@@ -17,6 +17,7 @@ _TEXT_KEYS = ("delta", "token", "content", "text", "chunk", "answer", "response"
 # An event of such a kind has text that is not the answer.
 _NOT_THE_ANSWER = re.compile("(?i)tool|think|thought|reason|status|progress|ping|log|source|step")
 _DONE = "[DONE]"
+_BROKEN_OFF = "the stream ended before the reply did"
 _DEEPEST_TEXT = 6
 
 
@@ -64,7 +65,7 @@ class EventStream:
         if protocol is None:
             return None
         reply = joined(protocol, self.events)
-        return reply if has_ended(protocol, reply) else reply | {"error": Ending.ERROR.value}
+        return reply if has_ended(protocol, reply) else reply | {"error": _BROKEN_OFF}
 
     def pieces(self, find: Callable[[Any], Any] | None) -> Iterator[tuple[float, Any]]:
         """The parts of the answer. `find` takes one from an event's data, or gives None."""
@@ -85,6 +86,9 @@ def whole_answer(pieces: list[Any]) -> Any:
         return data[-1]
     # Many servers end with an event that repeats the whole text.
     if len(pieces) > 2 and pieces[-1] == "".join(pieces[:-1]):
+        return pieces[-1]
+    # Others send all the text so far in each event.
+    if len(pieces) > 2 and all(new != old and new.startswith(old) for old, new in pairwise(pieces)):
         return pieces[-1]
     return "".join(pieces)
 

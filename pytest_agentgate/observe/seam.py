@@ -37,7 +37,9 @@ class Seam:
 
     def _protect(self, headers: Mapping[str, Any]) -> None:
         """A key that came from a vault or a file is not in the environment."""
-        if new := {(name, str(value)) for name, value in headers.items()} - self._protected:
+        # The length is new in every request, and looking for secrets in it is slow.
+        pairs = {(k, str(value)) for k, value in headers.items() if k.lower() != "content-length"}
+        if new := pairs - self._protected:
             protect_named(dict(new))
             if len(self._protected) > _HEADERS_REMEMBERED:
                 self._protected = set()

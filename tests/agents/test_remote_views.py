@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from pytest_agentgate.agents.event_streams import whole_answer
 from pytest_agentgate.observe import relay
 
 PROGRAM = """
@@ -117,6 +118,12 @@ def test_a_chat_agent_outlasts_an_outage_is_reused_and_a_cut_reply_is_an_error(p
         assert [step["kind"] for step in runs["case-1"]["steps"]] == ["user", "assistant"]
     model.finish_reason = "length"
     assert gate(project, agent, ["case-1"])[0].case["decision"] == "error"
+
+
+def test_a_stream_that_repeats_the_text_so_far_gives_it_once():
+    assert whole_answer(["It", "It is", "It is 10."]) == "It is 10."
+    assert whole_answer(["1", "10"]) == "110"
+    assert whole_answer(["0", "0", "0"]) == "000"
 
 
 def test_streams_are_joined_and_their_faults_are_errors(project, service):
