@@ -16,6 +16,9 @@ from pytest_agentgate.model.case import Case
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED
 from pytest_agentgate.suite.suite import Suite
 
+# No pattern applies to it, or a change could declare itself harmless.
+_SETTINGS_FILE = "pyproject.toml"
+
 
 def _with_tags(patterns: object) -> object:
     patterns = [patterns] if isinstance(patterns, str) else patterns
@@ -90,6 +93,9 @@ def scope_of(settings: Settings) -> Scope | None:
         prompts.update(_matching(path, patterns.prompt))
         if not own and not _matching(path, patterns.ignore):
             unmatched.append(path)
+    if _SETTINGS_FILE in changed:
+        reason = f"everything ran, since {_SETTINGS_FILE}, which holds the patterns, changed"
+        return Scope(sorted(kinds), reason, everything=True)
     if unmatched:
         reason = f"everything ran, since no pattern matches {listed(unmatched, 3)}"
         return Scope(sorted(kinds), reason, everything=True)
