@@ -3,7 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.model.run_files import PLAN
 
-# Of the files that git does not track, only these count: the rest may be what a run left behind.
+# A file that git does not track may be what a run left behind. These kinds count wherever they are.
 _SOURCES = frozenset(
     {".py", ".js", ".mjs", ".ts", ".go", ".rs", ".java", ".rb", ".sh", ".sql"}
     | {".md", ".prompt", ".j2", ".jinja", ".yaml", ".yml", ".toml"}
 )
+# These are as often a log as a prompt, so their path must say which.
+_PROMPT_OR_LOG = frozenset({".txt", ".json", ".xml", ""})
 # How a baseline, a recording and a run's plan begin.
 _STORED_BY_THE_GATE = re.compile(rb'\{\s*"format": \d+,\s*"(suites|judge_model|run_id)"')
 
@@ -34,7 +37,8 @@ def code_state(settings: Settings) -> str:
     except UsageError:
         hashes, untracked = {}, []
     names = untracked if hashes else _walk(root)
-    hashes |= {name: None for name in names if Path(name).suffix in _SOURCES}
+    declared = list(_declared_patterns(settings))
+    hashes |= {name: None for name in names if _is_source(name, declared)}
     # Every path among the settings names something that the gate writes.
     written = {path for name, path in settings if isinstance(path, Path) and name != "root"}
 
@@ -52,6 +56,21 @@ def code_state(settings: Settings) -> str:
         if not ((path := root / name) in written or is_output(path.parent) or _is_stored(path))
     }
     return digest(sorted((name, content) for name, content in files.items() if content))
+
+
+def _is_source(name: str, declared: Sequence[str]) -> bool:
+    suffix = Path(name).suffix
+    if suffix in _SOURCES or (suffix in _PROMPT_OR_LOG and "prompt" in name.casefold()):
+        return True
+    return any(fnmatchcase(name, p) or fnmatchcase(name, p.replace("**/", "")) for p in declared)
+
+
+def _declared_patterns(settings: Settings) -> Iterator[str]:
+    """The paths that the settings say the agent rests on. Their own features validate them."""
+    groups = [patterns for kind, patterns in settings.changes.items() if kind != "ignore"]
+    for patterns in (*groups, settings.release.get("frozen")):
+        each = patterns if isinstance(patterns, list | dict) else [patterns]
+        yield from (pattern for pattern in each if isinstance(pattern, str))
 
 
 def _walk(root: Path) -> Iterator[str]:
