@@ -47,12 +47,14 @@ def test_each_file_opens_whole(stored):
 
 
 def test_fingerprints_still_match(stored, project):
-    gated = project.gate("--gate-replay=recording.json", "--gate-baseline=baseline.json")
+    gated = project.gate("--gate-replay=recording.json", "--gate-baseline=baseline.json", "-v")
     # That release did not record which code made a run.
     failed = {check["name"] for check in gated.run["checks"] if check["decision"] != "pass"}
     assert (failed, {x["kind"] for x in gated.run["findings"]}) == ({"provenance"}, {"check"})
     assert gated.run["regression"]["edited"] == gated.run["regression"]["callouts"] == []
-    assert gated.run["regression"]["differences"][0]["pairs"] == 4
+    # The overall figure leaves out the suite that measures the judge.
+    pairs = {(x["scope"], x["pairs"]) for x in gated.run["regression"]["differences"]}
+    assert sum(count for scope, count in pairs if scope.startswith("suite ")) == 4
     assert "the judge of shorter is qualified" in gated.text
 
 

@@ -199,7 +199,7 @@ def load_settings(root: Path | None = None, flags: Mapping[str, Any] | None = No
     root = root or project_root(Path.cwd())
     given = _from_environment() | {k: v for k, v in (flags or {}).items() if v is not None}
     settings = Settings.parse(
-        {**_from_file(root / "pyproject.toml"), **given, "root": root},
+        {**from_file(root / "pyproject.toml"), **given, "root": root},
         "settings (flags, AGENTGATE_* or [tool.agentgate])",
     )
     for name, value in settings:
@@ -216,7 +216,7 @@ def project_root(start: Path) -> Path:
     return start
 
 
-def _from_file(path: Path) -> dict[str, Any]:
+def from_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:

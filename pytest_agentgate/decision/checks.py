@@ -1,6 +1,7 @@
 """A suite's thresholds, checked against its figures."""
 
 from collections.abc import Iterator
+from math import fsum, isclose
 
 from pytest_agentgate.common.text import counted, listed, percent
 from pytest_agentgate.decision.derived import reach_checks, reached_by_marker
@@ -16,6 +17,10 @@ _NEEDED = {
     "max_p95_latency": "a latency for every run",
     "max_mean_cost": "every run's model calls in view, and their models in `prices`",
 }
+_RATES = (
+    *("min_pass_rate", "max_error_rate"),
+    *("min_accuracy", "min_position_consistency", "max_false_pass_rate"),
+)
 
 
 def suite_checks(
@@ -34,7 +39,12 @@ def suite_checks(
         "min_kappa": report.overall.kappa if report else None,
         "max_false_pass_rate": rates["false_pass"].value if "false_pass" in rates else None,
     }
-    bounds = [_bound(suite, n, v, thresholds[n]) for n, v in measured.items() if n in thresholds]
+    asides = {"min_pass_rate": _plain_count(results, metrics.pass_rate)}
+    bounds = [
+        _bound(suite, name, value, thresholds[name], asides.get(name, ""))
+        for name, value in measured.items()
+        if name in thresholds
+    ]
     if "min_win_rate" in thresholds:
         bounds.append(_win_rate(suite, rates["win_rate"], thresholds["min_win_rate"]))
     if "min_corrected_pass_rate" in thresholds:
@@ -61,6 +71,36 @@ def suite_checks(
         sound = all(status.status == "qualified" for status in suite.qualifications)
         message = "; ".join(f"the judge of {s.rubric} is {s.message}" for s in suite.qualifications)
         yield Check("require_qualified", "pass" if sound else "needs_review", message, suite.name)
+
+
+def _plain_count(results: SuiteResults, pass_rate: float | None) -> str:
+    """Only where the weights, or the trials, make the rate differ from the count of cases."""
+    cases = results.own_cases
+    passed = sum(case.decision == "pass" for case in cases)
+    if not cases or percent(passed / len(cases)) == percent(pass_rate):
+        return ""
+    how = "by weight" if len({case.weight for case in cases}) > 1 else "of the trials"
+    return f" ({how}; {passed:,} of {counted(len(cases), 'case')})"
+
+
+def shard_checks(suite: SuiteRecord, results: SuiteResults) -> Iterator[Check]:
+    """The thresholds that the suite misses even if every case of the other shards is perfect."""
+    cases, thresholds, weight = results.own_cases, suite.plan.thresholds, suite.plan.weight
+    if not (cases and weight):
+        return
+    share, own = fsum(case.weight for case in cases) / weight, measure(cases)
+    at_best = {
+        "min_pass_rate": 1 - share * (1 - (own.pass_rate or 0)),
+        "min_mean_score": 1 - share * (1 - (own.mean_score or 0)),
+        "max_error_rate": sum(case.decision == "error" for case in cases) / suite.plan.cases,
+    }
+    aside = " (at best, whatever the other shards do)"
+    for name in filter(thresholds.__contains__, at_best):
+        # The merge sums in another order, so a tie is left to it.
+        if not isclose(at_best[name], thresholds[name], abs_tol=1e-9):
+            check = _bound(suite, name, at_best[name], thresholds[name], aside)
+            if check.decision != "pass":
+                yield check
 
 
 def _derived_bounds(suite: SuiteRecord, results: SuiteResults) -> Iterator[Check]:
@@ -91,7 +131,9 @@ def _unseen(suite: SuiteResults) -> Iterator[Check]:
         yield Check("unseen", "needs_review", message, suite.plan.name)
 
 
-def _bound(suite: SuiteRecord, name: str, value: float | None, threshold: float) -> Check:
+def _bound(
+    suite: SuiteRecord, name: str, value: float | None, threshold: float, aside: str = ""
+) -> Check:
     side, _, figure = name.partition("_")
     figure = figure.replace("_", " ")
     if value is None:
@@ -102,7 +144,11 @@ def _bound(suite: SuiteRecord, name: str, value: float | None, threshold: float)
     # Errors say nothing about the agent.
     otherwise: Decision = "needs_review" if name == "max_error_rate" else "block"
     relation = {"min": ("below", "at least"), "max": ("above", "at most")}[side][holds]
-    message = f"{figure} {value:.4g} is {relation} {threshold:g}"
+    shown, bound = f"{value:.4g}", f"{threshold:g}"
+    # Rounded to look alike, two different rates would make a riddle.
+    if name in _RATES and (value == threshold or percent(value) != percent(threshold)):
+        shown, bound = percent(value), percent(threshold)
+    message = f"{figure} {shown}{aside} is {relation} {bound}"
     if not holds and suite.judge_report:
         message = " ".join([f"{message}.", *suite.judge_report.findings])
     return Check(name, "pass" if holds else otherwise, message, suite.name, value, threshold)

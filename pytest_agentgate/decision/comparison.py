@@ -6,6 +6,7 @@ from dataclasses import replace
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.decision.case_test import CaseTest
 from pytest_agentgate.decision.coverage import losses, lost_suites
+from pytest_agentgate.decision.new_errors import NewErrors
 from pytest_agentgate.decision.pairs import Paired, SuitePairs, pair_suite
 from pytest_agentgate.decision.slices import slices_of
 from pytest_agentgate.model.record import RunEvents
@@ -51,6 +52,7 @@ class Comparison:
         self.pairs = [pair for suite in self.suites for pair in suite.pairs]
         self.unreached = [pair for suite in self.suites for pair in suite.unreached]
         self.cases = CaseTest(self.pairs)
+        self.errors = NewErrors(baseline, [suite.results for suite in self.suites])
         self.slices = (
             slices_of(self.pairs, self._against_accepted(), early_stop=settings.early_stop)
             if self.pairs
@@ -122,4 +124,5 @@ class Comparison:
                 at_hand = min((len(pair.outcome.fresh) for pair in live), default=0)
                 if total := next((n for n in _COLLAPSE_ROUNDS if n > at_hand), None):
                     rounds.append(dict.fromkeys(live, total))
-        return [*rounds, self.cases.wanted(blocked=blocked, shards=shards or 1)]
+        single = self.cases.wanted(blocked=blocked, shards=shards or 1)
+        return [*rounds, single if blocked else single | self.errors.wanted()]

@@ -33,6 +33,18 @@ def lost_suites(
             yield Loss(name, "skipped_suite", "", "the suite was skipped")
         elif suite is None and (not (root / file).exists() or _searched(name, events.searched)):
             yield Loss(name, "deleted_suite", "", "the suite was deleted or renamed")
+        elif suite and (filters := _new_filters(baseline.suites[name], suite, events)):
+            text = f"the project's settings now select by {filters}, and cases were left out"
+            yield Loss(name, "selection", filters, text)
+
+
+def _new_filters(held: BaselineSuite, suite: SuiteResults, events: RunEvents) -> str:
+    """A filter that is committed leaves its cases out of every run, unlike one that is typed."""
+    before, now = held.standing_selection, suite.plan.standing_selection
+    if before is None or not now or now == before or events.stopped:
+        return ""
+    chosen = len(suite.outcomes) + events.skipped.get(suite.plan.name, 0)
+    return ", ".join(now) if chosen < suite.plan.cases else ""
 
 
 def _skips(suite: SuiteResults, events: RunEvents) -> bool:

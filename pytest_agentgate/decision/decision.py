@@ -7,7 +7,7 @@ from pytest_agentgate.common.jsonio import digest
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import now
 from pytest_agentgate.common.text import counted, listed
-from pytest_agentgate.decision.checks import suite_checks
+from pytest_agentgate.decision.checks import shard_checks, suite_checks
 from pytest_agentgate.decision.comparison import Comparison
 from pytest_agentgate.decision.derived import unused_mock_notes
 from pytest_agentgate.decision.diagnosis import diagnose
@@ -54,8 +54,10 @@ def decide(
     record.suites = [_suite_record(suite, settings) for suite in suites]
     for suite, results in zip(record.suites, suites, strict=True):
         record.checks += replay_checks(results, plan.code)
+        if plan.shard:
+            record.checks += shard_checks(suite, results)
         # A threshold on the cases that happened to end before a stop would mean nothing.
-        if suite.decision != "skipped" and not plan.shard and not missing[suite.name]:
+        elif suite.decision != "skipped" and not missing[suite.name]:
             required = settings.require_qualified
             record.checks += suite_checks(suite, results, require_qualified=required)
             record.checks += more_checks(suite)
@@ -78,7 +80,7 @@ def decide(
         message = "no drop can be ruled out without a baseline; name one with --gate-baseline"
         record.checks.append(Check("max_drop", "needs_review", message))
 
-    skips = skip_findings(events, settings.may_skip)
+    skips = skip_findings(events, settings.may_skip, [suite.plan for suite in suites])
     findings = list(events.findings)
     for suite, results in zip(record.suites, suites, strict=True):
         own = _case_findings(suite.name, results.cases)
@@ -114,6 +116,7 @@ def _behind_checks(
             case.id
             for case in suite.cases
             if case.fresh_failure
+            or (case.decision == "error" and case.fresh and not case.fresh_results[1])
             or (suite.plan.name, case.id) in dropped
             or (suite.plan.name in on_suites and case.excuse == "tolerated")
         ]
@@ -193,7 +196,7 @@ def partial_reasons(record: RunRecord, except_for: Collection[str] = ()) -> list
     if "regrade" in record.origins:
         reasons.append("it is a regrade of recorded runs, and the agent was not run")
     if record.shard:
-        return [*reasons, f"this is shard {record.shard}"]
+        return [*reasons, f"this is shard {record.shard}, and `agentgate merge` decides"]
     for suite in record.suites:
         if suite.name in except_for:
             continue

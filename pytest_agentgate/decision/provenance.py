@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from pytest_agentgate.common.text import counted
 from pytest_agentgate.model.finding import Finding
+from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.record import Check, RunEvents
 from pytest_agentgate.results.outcome import SuiteResults
 
@@ -39,8 +40,12 @@ def replay_checks(suite: SuiteResults, code: str | None) -> Iterator[Check]:
         yield Check("provenance", "needs_review", message, suite.plan.name)
 
 
-def skip_findings(events: RunEvents, may_skip: Sequence[str]) -> dict[str, Finding]:
+def skip_findings(
+    events: RunEvents, may_skip: Sequence[str], suites: Sequence[SuitePlan]
+) -> dict[str, Finding]:
     """For each suite or file that skipped itself and may not."""
+    # A pipeline sets `none`, so that a judge that went missing there is never green.
+    spelt_out = set() if "none" in may_skip else {s.name for s in suites if s.skipped_by_its_file}
 
     def allowed(name: str) -> bool:
         file = name.partition("::")[0]
@@ -53,5 +58,5 @@ def skip_findings(events: RunEvents, may_skip: Sequence[str]) -> dict[str, Findi
     return {
         name: Finding("skipped", "needs_review", f"{name}: {what} skipped; {remedy}")
         for name, what in skipped.items()
-        if not allowed(name)
+        if not (name in spelt_out or allowed(name))
     }

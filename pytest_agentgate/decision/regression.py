@@ -1,7 +1,8 @@
 """Turns the comparison with a baseline into its record and its checks."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 from pytest_agentgate.common.settings import Settings
@@ -11,6 +12,7 @@ from pytest_agentgate.decision.case_test import only_errs
 from pytest_agentgate.decision.comparison import Comparison
 from pytest_agentgate.decision.paired_test import PairedSample
 from pytest_agentgate.decision.pairs import PASSED, SCORE, Paired, clearly_rose
+from pytest_agentgate.decision.slices import OVERALL, WEIGHTED
 from pytest_agentgate.inputs.identity import id_without_words
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import Check, RunEvents
@@ -45,9 +47,15 @@ def compare(
 def conclude(
     comparison: Comparison, settings: Settings, events: RunEvents
 ) -> tuple[Regression, list[Check]]:
-    confirmed = comparison.confirmed()
+    confirmed = _in_natural_order(comparison.confirmed())
     report = _report(comparison, confirmed)
     checks = list(_coverage_checks(comparison))
+    if crashing := [pair.outcome.id for pair in comparison.errors.persistent()]:
+        message = (
+            f"these passed before, and every trial now ends in an error: {listed(crashing)}; "
+            "mend that, or skip those cases and accept their loss"
+        )
+        checks.append(Check("new_errors", "needs_review", message))
     if comparison.pairs:
         checks.append(_regression_check(comparison, report, events))
     elif comparison.unreached:
@@ -55,7 +63,10 @@ def conclude(
         checks.append(Check("regression", "pass", message, value=0))
     elif not (checks or comparison.accepted_losses):
         message = "no case could be paired with the baseline; check its suites and ids"
-        checks.append(Check("regression", "needs_review", f"{message}, or save it anew"))
+        message += ", or save it anew"
+        if all(c.decision == "error" for suite in comparison.suites for c in suite.results.cases):
+            message = "nothing was compared with the baseline, since every case ended in an error"
+        checks.append(Check("regression", "needs_review", message))
     failed = any(check.name == "regression" and check.decision != "pass" for check in checks)
     report.levels = _levels(comparison, report, confirmed, failed=failed)
     checks += _drop_checks(comparison, settings)
@@ -82,7 +93,7 @@ def _report(comparison: Comparison, confirmed: Sequence[Paired]) -> Regression:
         report.new += [CaseChange(name, case.id) for case in suite.new]
         report.edited += [CaseChange(name, case.id) for case in suite.edited]
         if name in held and suite.results.whole and (before := held[name].effort):
-            report.efforts.append(EffortChange(name, before, effort(suite.results.cases)))
+            report.efforts.append(EffortChange(name, before, effort(suite.results.own_cases)))
         if clearly_rose(suite.pairs):
             report.outgrown.append(name)
     if days := [suite.saved for suite in held.values() if suite.saved]:
@@ -102,9 +113,11 @@ def _report(comparison: Comparison, confirmed: Sequence[Paired]) -> Regression:
     if comparison.slices:
         overall = comparison.slices[0]
         report.detectable_drop = overall.sample().detectable_drop(overall.alpha)
-    report.fresh_trials = sum(len(p.outcome.fresh) for p in (*pairs, *comparison.unreached))
+    asked = (*pairs, *comparison.unreached, *comparison.errors.suspects)
+    report.fresh_trials = sum(len(pair.outcome.fresh) for pair in asked)
     sure = set(confirmed)
-    tried = [pair for pair in comparison.cases.suspects if pair.outcome.fresh and pair not in sure]
+    suspects = _in_natural_order(comparison.cases.suspects)
+    tried = [pair for pair in suspects if pair.outcome.fresh and pair not in sure]
     report.retried = [_retried(pair, pair in sure) for pair in (*confirmed, *tried)]
     report.confirmed = [case.id for case in report.retried if case.finding == "confirmed"]
     report.flaky = [case.id for case in report.retried if case.finding == "flaky"]
@@ -120,37 +133,53 @@ def _retried(pair: Paired, confirmed: bool) -> Retried:
         (sum(pair.before.passed), len(pair.before.passed)),
         (passed, graded),
         pair.outcome.summary,
-        pair.outcome.first_difference,
+        # A reused reply brings back the difference that was stored with it, which is no cause now.
+        None if pair.fails_on_same_replies else pair.outcome.first_difference,
     )
 
 
-def describe(difference: Difference) -> str:
-    change = difference.change
+def _describe(difference: Difference) -> str:
+    """In plain words. The interval and the p-value are in the record."""
+    group = difference.scope.removesuffix(WEIGHTED)
+    figure = ("weighted " if group != difference.scope else "") + difference.metric
+    where = "" if group == OVERALL else f" of {group}"
     since = " since the last accepted level" if difference.against == "accepted" else ""
-    fresh = difference.fresh_trials
-    evidence = f" with {counted(fresh, 'fresh trial')} of each" if fresh else ""
+    before, change = difference.baseline, difference.change.value
+    show = percent if difference.metric == "pass_rate" else "{:.3f}".format
     return (
-        f"{difference.scope} {difference.metric.replace('_', ' ')} "
-        f"{100 * change.value:+.1f} points{since} "
-        f"(95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f}; "
-        f"{counted(difference.pairs, 'pair')}; p = {difference.p_value:.2g}{evidence})"
+        f"the {figure.replace('_', ' ')}{where} {'fell' if change < 0 else 'went'} from "
+        f"{show(before)} to {show(before + change)} on {counted(difference.pairs, 'case')}{since}"
     )
+
+
+def _in_natural_order(pairs: Iterable[Paired]) -> list[Paired]:
+    """So that c2 comes before c10."""
+
+    def key(pair: Paired) -> tuple[str, list[tuple[int, str]]]:
+        parts = re.split(r"([0-9]+)", pair.outcome.id)
+        return pair.suite, [(len(part) if n % 2 else 0, part) for n, part in enumerate(parts)]
+
+    return sorted(pairs, key=key)
 
 
 def _regression_check(comparison: Comparison, report: Regression, events: RunEvents) -> Check:
     overall = report.differences[0]
     value = overall.change.value
     if (stopped := events.regression_certain_after) is not None:
-        message = f"certain after {counted(stopped, 'case')}, so the run ended: {describe(overall)}"
+        message = (
+            f"certain after {counted(stopped, 'case')}, so the run ended: {_describe(overall)}"
+        )
         return Check("regression", "block", message, value=value)
-    found = [describe(d) for d in report.differences if d.regressed][:2]
+    found = []
+    if fallen := [_describe(d) for d in report.differences if d.regressed][:2]:
+        found.append(f"{' and '.join(fallen)}, which chance does not explain")
     if names := report.confirmed:
-        found.append(f"{counted(len(names), 'case')} confirmed as broken: {listed(names, 10)}")
+        found.append(f"{counted(len(names), 'case')} confirmed as broken: {listed(names)}")
     if found:
         return Check("regression", "block", "; ".join([*found, ACCEPT]), value=value)
     if doubt := next(_doubts(comparison, report, events), None):
         return Check("regression", "needs_review", doubt, value=value)
-    return Check("regression", "pass", f"within noise: {describe(overall)}", value=value)
+    return Check("regression", "pass", f"within noise: {_describe(overall)}", value=value)
 
 
 def _doubts(comparison: Comparison, report: Regression, events: RunEvents) -> Iterator[str]:
@@ -160,12 +189,12 @@ def _doubts(comparison: Comparison, report: Regression, events: RunEvents) -> It
     if events.confirmation_stopped:
         yield f"the fresh trials were cut short: {events.confirmation_stopped}"
     for one, difference in zip(comparison.slices, report.differences, strict=True):
-        if not one.fell_far:
+        if not one.alarming:
             continue
         look = one.look()
         repeated = sum(pair.outcome.fresh_results[1] > 0 for pair in one.pairs)
         if not look.fresh or look.wanted or 2 * repeated <= len(one.pairs):
-            yield f"a large drop that no fresh trials settled: {describe(difference)}; {ACCEPT}"
+            yield f"a large drop that no fresh trials settled: {_describe(difference)}; {ACCEPT}"
     if broken := [pair.outcome.id for pair in comparison.cases.suspects if only_errs(pair)]:
         yield f"these got worse, and every fresh trial ended in an error: {listed(broken)}"
     if turned := [
@@ -202,7 +231,7 @@ def _levels(
         pair for suite in comparison.other_standard for pair in (*suite.pairs, *suite.unreached)
     ]
     if failed:
-        fallen = [one for one in comparison.slices if one.regressed or one.fell_far]
+        fallen = [one for one in comparison.slices if one.regressed or one.alarming]
         pairs += [pair for one in fallen for pair in one.pairs]
         if not (fallen or confirmed):
             pairs += comparison.pairs

@@ -15,15 +15,18 @@ from pytest_agentgate.decision.pairs import PASSED, SCORE, Measure, Paired
 from pytest_agentgate.decision.permutation import PairedTrials, Tail, lower_tail
 from pytest_agentgate.model.regression import Difference
 
-OVERALL = "overall"
+OVERALL, WEIGHTED = "overall", ", weighted"
 # The shares of a test's false alarms: for each of the two early looks, and for the last.
 _EARLY, _LAST = 0.05, 0.9
 # Above these mid-p values the first and the second look end the test with no finding, which can
 # only lower its false alarms.
 _UNCLEAR = (0.12, 0.06)
 _FULL_WORTH = false_alarms.OVERALL - false_alarms.EARLY_STOP
-# The mid-p of three lost cases, and none gained, is 1/16.
-_LARGE_DROP, _UNUSUAL = 0.2, 0.065
+# A large drop gets fresh trials up to the first mid-p. Without them it stops a run up to the
+# second, which leaves room within 5% for the other tests.
+_LARGE_DROP, _UNUSUAL, _ALARMING = 0.2, 0.065, 0.04
+# So many lost cases, with none gained, are alarming even against one trial, at a mid-p of 1/16.
+_LOST_CASES = 3
 # A smaller tag or layer is not worth its share of the false alarms.
 _FEWEST_PAIRS = 10
 
@@ -73,9 +76,18 @@ class Slice:
 
     @property
     def fell_far(self) -> bool:
-        """Whether the first pass shows a drop that must not pass without fresh trials."""
+        """Whether the first pass shows a drop that is worth fresh trials at any cost."""
         unusual = self.whole and self._tail(0).mid_p <= _UNUSUAL
         return unusual and self.sample().change.value <= -_LARGE_DROP
+
+    @property
+    def alarming(self) -> bool:
+        """Whether the first pass shows a drop that must not pass without fresh trials."""
+        if not self.fell_far:
+            return False
+        changes = [pair.rate_now - pair.rate_before for pair in self.pairs]
+        only_lost = changes.count(-1) >= _LOST_CASES and max(changes) <= 0
+        return only_lost or self._tail(0).mid_p <= _ALARMING
 
     def sample(self) -> PairedSample:
         """Of the first pass alone: fresh trials follow bad luck, so they would bias a figure."""
@@ -84,7 +96,7 @@ class Slice:
     def difference(self) -> Difference:
         sample, look = self.sample(), self.look()
         return Difference(
-            self.scope + (", weighted" if self.weighted else ""),
+            self.scope + (WEIGHTED if self.weighted else ""),
             "score" if self.measure.scored else "pass_rate",
             sample.cases,
             round(sample.baseline, 9),

@@ -34,7 +34,7 @@ def variant_tables(suites: Sequence[SuiteResults]) -> list[VariantTable]:
 
 
 def _variant(label: str, suite: SuiteResults, first: SuiteResults) -> Variant:
-    cases = suite.cases
+    cases = suite.own_cases
     metrics = measure(cases)
     variant = Variant(label, len(cases), metrics.pass_rate, metrics.mean_score, effort(cases))
     if suite is not first:
@@ -46,7 +46,7 @@ def _variant(label: str, suite: SuiteResults, first: SuiteResults) -> Variant:
 def _change(first: SuiteResults, other: SuiteResults, of: Measure) -> Estimate | None:
     pairs = [
         (case.weight, of.of_trials(before.trials), of.of_trials(case.trials))
-        for case in other.cases
+        for case in other.own_cases
         if (before := first.outcomes.get(case.id))
         and before.content == case.content
         and "error" not in (before.decision, case.decision)

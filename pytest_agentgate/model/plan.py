@@ -69,6 +69,12 @@ class SuitePlan:
     # Cases that are the same, or nearly, in two splits or among a rubric's examples.
     leaks: list[Leak] = field(default_factory=list)
     line: int | None = None
+    # Of all the cases in its pass rate, so that a shard knows its own share.
+    weight: float | None = None
+    # The filters that the project's files put on every run. None where they are not known.
+    standing_selection: list[str] | None = None
+    # Whether its file says `skip_without_judge`, and there is none.
+    skipped_by_its_file: bool = False
 
     @property
     def grading(self) -> Mode:

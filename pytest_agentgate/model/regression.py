@@ -52,6 +52,7 @@ LossKind = Literal[
     "deleted_case",
     "excused_case",
     "edited_cases",
+    "selection",
     "rule",
     "threshold",
     "standard",

@@ -47,6 +47,8 @@ class GatedCase:
 
 
 GATED = pytest.StashKey[GatedCase]()
+# Set on the items of a suite file that says `skip_without_judge`, where there is none.
+SKIPPED_BY_ITS_FILE = pytest.StashKey[bool]()
 
 
 class Misuse(pytest.Collector.CollectError):
@@ -142,6 +144,8 @@ class Collection:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if gated := self._by_item.get(item.nodeid):
             item.stash[GATED] = gated
+            if SKIPPED_BY_ITS_FILE in item.stash:
+                gated.suite.plan.skipped_by_its_file = True
             item.extra_keyword_matches.update(gated.case.tags)
         elif _is_unittest(item) and item.parent and gate_marks(item.parent, item.obj):  # type: ignore[attr-defined]
             raise pytest.UsageError(

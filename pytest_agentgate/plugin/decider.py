@@ -21,6 +21,7 @@ from pytest_agentgate.plugin.collected import Collected
 from pytest_agentgate.plugin.collection import MISUSED
 from pytest_agentgate.plugin.progress import Progress
 from pytest_agentgate.plugin.runner import STOPPED
+from pytest_agentgate.plugin.standing_selection import standing_selection
 from pytest_agentgate.suite.sources import declares_suites
 
 
@@ -47,6 +48,9 @@ class Decider:
             return
         self._cases = {nodeid: (suite, case_id) for nodeid, suite, case_id in collected.items}
         self._progress = Progress(self._config, len(collected.items))
+        filters = standing_selection(self._config, self.log.settings)
+        for suite in collected.suites:
+            suite.standing_selection = filters
         try:
             self.log.begin(collected.suites, collected.selected)
         except UsageError as error:
@@ -184,7 +188,9 @@ def _report_check(session: pytest.Session, check: Check) -> None:
 
 def _searched(config: pytest.Config) -> list[str]:
     """The paths and node ids that pytest was told to collect, from the root."""
-    if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
+    # Paths that the project's files name are no selection of the user's.
+    untyped = set(config.args) <= set(config.getini("addopts"))
+    if untyped or config.args_source == pytest.Config.ArgsSource.TESTPATHS:
         return ["."]
     found = []
     for argument in config.args:

@@ -25,7 +25,7 @@ class SuiteModule(pytest.Module):
 
     def _gated(self) -> list[pytest.Function]:
         from pytest_agentgate.common.errors import UsageError
-        from pytest_agentgate.plugin.collection import SPEC, Misuse
+        from pytest_agentgate.plugin.collection import SKIPPED_BY_ITS_FILE, SPEC, Misuse
         from pytest_agentgate.suite.file import load_suite_file
 
         try:
@@ -47,6 +47,7 @@ class SuiteModule(pytest.Module):
             if file.skip_without_judge and _lacks_judge(own[0]):
                 for item in own:
                     item.add_marker(pytest.mark.skip(reason="no judge is configured"))
+                    item.stash[SKIPPED_BY_ITS_FILE] = True
             items += own
         return items
 
@@ -68,10 +69,9 @@ class SuiteModule(pytest.Module):
 def _lacks_judge(item: pytest.Function) -> bool:
     """Whether the item needs a judge, and neither the settings nor the project give one."""
     from pytest_agentgate.plugin import fixtures
-    from pytest_agentgate.plugin.needs import Needs
     from pytest_agentgate.plugin.runner import RUNNER
 
     settings = item.config.stash[RUNNER].session.settings
-    fixture = Needs.of(item).shared.get("judge")
+    fixture = dict(compat.fixtures_of(item)).get("judge")
     is_default = fixture is not None and fixture.func.__module__ == fixtures.__name__
     return is_default and not (settings.judge_model or settings.replay)

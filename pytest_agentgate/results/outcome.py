@@ -225,6 +225,11 @@ class SuiteResults:
         """In the order of their ids, so that no figure depends on the order of arrival."""
         return [self.outcomes[name] for name in sorted(self.outcomes)]
 
+    @property
+    def own_cases(self) -> list[Outcome]:
+        """Without the derived ones, which are easier or harder and would move its figures."""
+        return [case for case in self.cases if not case.derived]
+
 
 def _shared(value: T) -> T:
     """One object for all the cases that have an equal one."""

@@ -79,6 +79,8 @@ class BaselineSuite:
     soft_rules: list[str] = field(default_factory=list)
     effort: Effort | None = None
     saved: date | None = None
+    # The filters that the project's files put on every run. None where they are not known.
+    standing_selection: list[str] | None = None
 
     def find(self, case_id: str) -> BaselineCase | None:
         """Format 1 kept the words of an input in a made id. Later files keep a digest."""
@@ -141,8 +143,9 @@ class Baseline:
                 [rule.name for rule in rules],
                 {id_without_words(case.id): BaselineCase.of(case, results.plan) for case in graded},
                 sorted({r.name for r in rules} - {r.name for r in rules if not r.soft}),
-                effort(results.cases),
+                effort(results.own_cases),
                 date.fromisoformat(plan.started[:10]) if plan.started else None,
+                results.plan.standing_selection,
             )
             if earlier := self.suites.get(name):
                 if pool:

@@ -129,4 +129,5 @@ class Suite:
             rubrics=self.grader.described(),
             leaks=find_leaks([case for case in graded if not case.derived], examples),
             line=self.line,
+            weight=sum(case.weight for case in graded if not case.derived),
         )

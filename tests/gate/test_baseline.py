@@ -78,7 +78,8 @@ def test_a_real_drop_blocks_in_pytest_and_in_compare(project):
 def test_a_drop_in_one_tag_blocks_though_the_whole_holds(project):
     tags = {f"q{n}": {"tags": ["refund"]} for n in range(15)}
     gated = compared(project, "p" * 15 + "f" * 15, "f" * 15 + "p" * 15, rows=tags)
-    assert (gated.decision, gated.checks["regression"]["message"][:10]) == ("block", "tag refund")
+    assert gated.decision == "block"
+    assert gated.checks["regression"]["message"].startswith("the pass rate of tag refund fell")
 
 
 @pytest.mark.parametrize("options", [[], ["--gate-no-confirm"]])
@@ -316,3 +317,51 @@ def test_early_stopping_pays_for_one_small_window_more(project, options, held):
     assert (gated.decision, gated.status, gated.run["partial"]) == ("block", 1, True)
     assert len(gated.cases) < 60
     assert len((project.path / "calls").read_text()) <= len(gated.cases) + 16 + held
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '[tool.agentgate]\nexclude_tag = ["slow"]',
+        "[tool.pytest.ini_options]\naddopts = \"-ra -k 'not q1'\"",
+        '[tool.pytest.ini_options]\naddopts = "--deselect=test_gate.py::test_it[q1]"',
+    ],
+)
+def test_a_filter_that_is_committed_loses_coverage_and_a_typed_one_does_not(project, table):
+    suite(project, "pp", rows={"q1": {"tags": ["slow"]}})
+    (project.path / "pytest.ini").unlink(missing_ok=True)
+    project.write("pyproject.toml", "[tool.pytest.ini_options]")
+    project.gate(SAVE)
+    assert project.gate(COMPARE, "--gate-exclude-tag=slow").decision == "pass"
+    project.write("pyproject.toml", table)
+    gated = project.gate(COMPARE)
+    assert (gated.decision, "settings now select by" in gated.text) == ("needs_review", True)
+    accept(project)
+    assert project.gate(COMPARE).decision == "pass"
+
+
+def test_a_regression_is_told_in_plain_words(project):
+    gated = compared(project, "p" * 12, "pfffffppppff", saving=["--gate-repeat=3"])
+    assert gated.checks["regression"]["message"].startswith(
+        "the pass rate fell from 100.0% to 41.7% on 12 cases, which chance does not explain; "
+        "7 cases confirmed as broken: q1, q2, q3, q4, q5 and 2 more"
+    )
+
+
+def test_a_run_of_errors_alone_does_not_blame_the_baseline(project):
+    message = compared(project, "pp", "ee").checks["regression"]["message"]
+    assert message.endswith("every case ended in an error")
+
+
+@pytest.mark.parametrize(("weight", "decision"), [(1, "block"), (0.1, "pass")])
+def test_a_shard_fails_once_no_other_shard_could_save_the_threshold(project, weight, decision):
+    rows = {"q0": {"weight": weight}, "q2": {"weight": weight}}
+    suite(project, "fpfp", gate="min_pass_rate=0.9", rows=rows)
+    assert project.gate("--gate-shard=1/2").decision == decision
+    assert project.gate().decision == decision
+
+
+def test_a_weighted_rate_is_given_beside_the_count(project):
+    suite(project, "pf", gate="min_pass_rate=0.9", rows={"q1": {"weight": 3}})
+    (message,) = [check["message"] for check in project.gate().run["checks"]]
+    assert message == "pass rate 25.0% (by weight; 1 of 2 cases) is below 90.0%"

@@ -45,7 +45,7 @@ def rerun(project):
 
 
 def test_the_broken_are_named_apart_from_the_flaky_and_no_rate_moves(project, rerun):
-    gated = rerun(q1="f", q2="fp")
+    gated = rerun("-v", q1="f", q2="fp")
     found = gated.run["regression"]
     assert (gated.decision, found["confirmed"], found["flaky"]) == ("block", ["q1"], ["q2"])
     assert gated.run["metrics"]["pass_rate"] == pytest.approx(28 / 30)
@@ -96,3 +96,19 @@ def test_errors_confirm_nothing_and_clear_nothing(rerun):
     gated = rerun(q1="fe")
     assert (gated.decision, gated.run["regression"]["confirmed"]) == ("needs_review", [])
     assert "every fresh trial ended in an error: q1" in gated.text
+
+
+@pytest.mark.parametrize(("script", "decision"), [("e", "needs_review"), ("eeep", "pass")])
+def test_tolerated_errors_are_asked_again_and_a_crash_that_stays_is_no_pass(
+    project, script, decision
+):
+    project.module(
+        SUITE.replace("def test_it", "@pytest.mark.gate(max_error_rate=0.1)\n    def test_it")
+    )
+    project.write("scripts.json", {})
+    project.gate("--gate-save-baseline=base.json")
+    project.write("scripts.json", {"q1": script})
+    gated = project.gate(COMPARE)
+    assert gated.decision == decision
+    assert ("every trial now ends in an error: q1" in gated.text) == (decision != "pass")
+    assert gated.run["metrics"]["error_rate"] == pytest.approx(1 / 30)

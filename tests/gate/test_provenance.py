@@ -5,6 +5,9 @@ import subprocess
 
 import pytest
 
+from pytest_agentgate.common.settings import Settings
+from pytest_agentgate.store.code_state import code_state
+
 SUITE = """
 agent: bot:answer
 cases: [{id: a, input: first}, {id: b, input: second}]
@@ -131,3 +134,36 @@ def test_a_selection_reports_no_threshold_as_met(repository):
     repository.write("gate_a.yaml", SUITE + "thresholds: {min_pass_rate: 0.9}\n")
     gated = repository.gate("gate_a.yaml", "-k", "not b")
     assert (gated.decision, gated.run["partial"], gated.checks) == ("pass", True, {})
+
+
+def test_a_change_cannot_scope_itself_out(repository):
+    repository.write("gate_b.yaml", SUITE.replace("input: second", "input: 2nd, kind: safety"))
+    commit(repository)
+    repository.write("pyproject.toml", '[tool.agentgate.changes]\nignore = ["*"]\n')
+    assert repository.gate("--gate-changed-since=HEAD").run["partial"] is False
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("prompts/a.txt", True),
+        ("system_prompt.json", True),
+        ("faq/a.csv", True),
+        ("log.txt", False),
+    ],
+)
+def test_outside_git_the_digest_sees_prompts_and_declared_files(tmp_path, name, counts):
+    settings = Settings(root=tmp_path, changes={"data": "faq/*", "ignore": ["*"]})
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("one")
+    before = code_state(settings)
+    (tmp_path / name).write_text("two")
+    assert (code_state(settings) != before) == counts
+
+
+def test_a_pipeline_overrules_a_file_that_skips_without_a_judge(repository, monkeypatch):
+    monkeypatch.delenv("AGENTGATE_JUDGE_MODEL", raising=False)
+    repository.write("gate_b.yaml", SUITE + "rubric: relevance\nskip_without_judge: true")
+    assert repository.gate().decision == "pass"
+    monkeypatch.setenv("AGENTGATE_MAY_SKIP", "none")
+    assert repository.gate().decision == "needs_review"

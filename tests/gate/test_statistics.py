@@ -103,3 +103,22 @@ def test_a_failure_on_the_same_replies_is_the_codes_doing_unless_a_judge_may_wav
     assert (decision, report.confirmed) == ("block", ["0"])
     judge = JudgeInfo("model", "fingerprint")
     assert against_the_same_replies("pp", "fp", "ss", judge)[1] == "needs_review"
+
+
+def test_a_small_recorded_suite_is_seldom_stopped_by_chance():
+    random = Random(0)
+
+    def drawn(trials):
+        suite = SuiteResults(SuitePlan("s", cases=10))
+        for name in "abcdefghij":
+            passes = [random.random() < 0.88 for _ in range(trials)]
+            own = tuple(Trial(passed, float(passed), None, {}) for passed in passes)
+            suite.outcomes[name] = Outcome(name, "pass" if all(passes) else "fail", own)
+        return [suite]
+
+    def is_stopped():
+        baseline = Baseline()
+        baseline.take(RunPlan(2, "run", ""), drawn(8))
+        return compare(baseline, drawn(1), Settings())[1][0].decision != "pass"
+
+    assert fmean(is_stopped() for _ in range(600)) <= 0.05

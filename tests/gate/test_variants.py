@@ -35,7 +35,7 @@ MODELS = """
 )
 def test_latency_and_cost_are_bounded_and_unknown_is_not_zero(project, gate, decision):
     project.module(SUITE.format(gate=gate))
-    gated = project.gate()
+    gated = project.gate("-v")
     figures = [gated.run["metrics"][x] for x in ("latency_p50", "latency_p95", "agent_cost")]
     assert (gated.decision, figures) == (decision, [10.5, 19, None])
     assert "tokens 10, cost unknown" in gated.text
@@ -45,7 +45,7 @@ def test_the_baseline_shows_what_a_trial_took_before(project):
     project.module(SUITE.format(gate=""))
     project.gate("--gate-save-baseline=base.json")
     project.module(SUITE.format(gate="").replace('"tokens": 10', '"tokens": 25'))
-    assert "a trial: tokens 10 -> 25" in project.gate("--gate-baseline=base.json").text
+    assert "a trial: tokens 10 -> 25" in project.gate("--gate-baseline=base.json", "-v").text
 
 
 def test_variants_get_one_table_and_compare_pairs_them(project):
