@@ -45,7 +45,7 @@ def corrected_pass_rate(suites: Sequence[SuiteResults]) -> Estimate | None:
     if not rates:
         return None
     # Each suite has its own sample. The mean of their bounds errs on the wide side.
-    weights = [fsum(case.weight for case in suite.outcomes.values()) for suite in suites]
+    weights = [fsum(c.weight for c in suite.outcomes.values() if not c.derived) for suite in suites]
     columns = zip(*((rate.value, rate.low, rate.high) for rate in rates), strict=True)
     return Estimate(*(round(fmean(column, weights), DIGITS) for column in columns))
 
@@ -127,6 +127,7 @@ def _covariance(xs: Sequence[float], ys: Sequence[float], weights: Sequence[floa
 
 def _graded(cases: Sequence[Outcome]) -> list[Graded]:
     """The cases with the labels that may speak for all of them."""
+    cases = [case for case in cases if not case.derived]
     found = [trial.agreement for case in cases for trial in case.trials if trial.agreement]
     if not found:
         raise _NoEstimate(

@@ -17,6 +17,7 @@ from pytest_agentgate.inputs.files import read_rows
 from pytest_agentgate.judge_quality.label_store import Key, StoredLabel, parse_label
 from pytest_agentgate.judge_quality.labelling import (
     Blanks,
+    can_be_sampled,
     doubtful_trial,
     lot,
     shown_swapped,
@@ -78,7 +79,8 @@ def _entries(folder: Path, held: dict[Key, StoredLabel], sample: int) -> list[_E
     for case in read_cases(folder):
         plan, blanks = plans[case.suite], makers[case.suite].of(case)
         bands = {c.id: list(c.bands) for rubric in plan.rubrics for c in rubric.criteria}
-        if (first := blanks[0]) and not ((label := given(first)) and label.sampled):
+        first = blanks[0] if can_be_sampled(case) else None
+        if first and not ((label := given(first)) and label.sampled):
             drawn.append(_Entry(case, case.trials[0], first, bands))
         number = doubtful_trial(case, plan)
         if number is not None and (blank := blanks[number]) and not given(blank):

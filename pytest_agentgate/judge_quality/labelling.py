@@ -93,6 +93,11 @@ def lot(suite: str, case_id: str) -> str:
     return digest("sample", suite, case_id, length=8)
 
 
+def can_be_sampled(case: CaseRecord) -> bool:
+    """A derived case is in no rate, so its label would correct none."""
+    return not case.derived
+
+
 def doubtful_trial(case: CaseRecord, plan: SuitePlan) -> int | None:
     """The first trial that the gate left open, or a pair on which judge and dataset differ."""
     open_to_doubt = ("needs_review", "fail") if plan.grading.measures_judge else ("needs_review",)

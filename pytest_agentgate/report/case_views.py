@@ -14,7 +14,13 @@ from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.judge.evidence import comparable
 from pytest_agentgate.judge_quality.label_store import StoredLabel
-from pytest_agentgate.judge_quality.labelling import doubtful_trial, lot, shown_swapped, trial_input
+from pytest_agentgate.judge_quality.labelling import (
+    can_be_sampled,
+    doubtful_trial,
+    lot,
+    shown_swapped,
+    trial_input,
+)
 from pytest_agentgate.model.grades import CriterionResult, Quote, RubricResult
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run, Step
@@ -74,7 +80,7 @@ class CaseViews:
             "at": self.blocks.add(partial(_details, case, blanks, fresh), _size(case)),
             "unseen": self.blind_spots.add(case),
             "subjects": [blank and blank.subject for blank in blanks],
-            "lot": blanks[0] and lot(case.suite, case.id),
+            "lot": lot(case.suite, case.id) if blanks[0] and can_be_sampled(case) else None,
             "doubt": doubt if doubt is not None and blanks[doubt] else None,
         }
 
@@ -229,6 +235,7 @@ class _Transcript:
                 "agent": step.agent,
                 "output": step.number == output,
                 "failed": bool(step.call and (step.call.error or step.call.invalid_args)),
+                "altered": step.call and step.call.altered,
                 "unseen": bool(step.call and not step.call.executed),
             }
             for step in run.steps

@@ -75,6 +75,7 @@ def _report(
         "labels": labels,
     }
     of_agent = [suite for suite in suites.values() if suite.plan.grading.scores_agent]
+    agent_cases = [case for suite in of_agent for case in suite.outcomes.values()]
     return _page(
         "report.html.jinja",
         _SCRIPTS,
@@ -84,7 +85,9 @@ def _report(
         rows=views.rows,
         has_label_figures=served or bool(labels and labels["figures"]),
         blind_spots=views.blind_spots.all(),
-        means=breakdown([case for suite in of_agent for case in suite.outcomes.values()]),
+        results=suites,
+        agent_cases=agent_cases,
+        means=breakdown(agent_cases),
         # With no `<`, nothing in the JSON can end its element.
         index=Markup(safe_json(index).replace("<", "\\u003c")),
     )

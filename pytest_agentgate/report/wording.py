@@ -1,6 +1,6 @@
 """What the page and the Markdown both say of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.record import Check, RunRecord, SuiteRecord
 from pytest_agentgate.report.stored import StoredRun
+from pytest_agentgate.results.outcome import Outcome
 
 TITLES = {
     "pass": "Passed",
@@ -32,16 +33,18 @@ def why_it_passed(record: RunRecord) -> str:
         parts.append(f"{tolerated:,} tolerated")
     if expected := total("xfail"):
         parts.append(f"{expected:,} expected to fail")
+    if idle := sum(suite.counts.get("unreached", 0) for suite in record.suites):
+        parts.append(f"{idle:,} not reached by their fault or planted text")
     if record.checks:
         parts.append(f"{counted(len(record.checks), 'check')} held")
     return "; ".join(parts)
 
 
-def figures(record: RunRecord) -> dict[str, tuple[str, str]]:
+def figures(record: RunRecord, cases: Collection[Outcome] = ()) -> dict[str, tuple[str, str]]:
     """The run's measured metrics by name, each with what it is taken over."""
     metrics, corrected = record.metrics, record.metrics.corrected_pass_rate
     shown = {
-        "pass rate": (metrics.pass_rate, _pass_rate_basis(record)),
+        "pass rate": (metrics.pass_rate, passed_of(cases, metrics.pass_rate)),
         "corrected for the judge": (corrected.value if corrected else None, interval(corrected)),
         "mean score": (metrics.mean_score, "from 0 to 1"),
         "hard rules held": (metrics.rule_pass_rate, "of trials, by weight"),
@@ -61,17 +64,14 @@ def figures(record: RunRecord) -> dict[str, tuple[str, str]]:
     }
 
 
-def _pass_rate_basis(record: RunRecord) -> str:
-    suites = [s for s in record.suites if s.plan.grading.scores_agent and s.kinds] or record.suites
-    cases = sum(count for suite in suites for count in suite.kinds.values())
-    passed = sum(suite.counts["pass"] for suite in suites)
-    return passed_of(passed, cases, record.metrics.pass_rate)
-
-
-def passed_of(passed: int, cases: int, rate: float | None) -> str:
+def passed_of(cases: Collection[Outcome], rate: float | None) -> str:
     """The count behind a pass rate, and why the two differ where they do."""
-    count = f"{passed:,} of {counted(cases, 'case')}"
-    is_plain = not cases or percent(passed / cases) == percent(rate)
+    rated = [case for case in cases if not case.derived] or cases
+    if not rated:
+        return ""
+    passed = sum(case.decision == "pass" for case in rated)
+    count = f"{passed:,} of {counted(len(rated), 'case')}"
+    is_plain = percent(passed / len(rated)) == percent(rate)
     return count if is_plain else f"of trials, by weight; {count}"
 
 

@@ -40,6 +40,9 @@ class Choice:
     suite: str | None = None
 
     def takes(self, case: Mapping[str, Any]) -> bool:
+        # As a row, it would lose its fault or its planted text.
+        if case.get("derived"):
+            return False
         if self.ids:
             return case.get("id") in self.ids and self.suite in (None, case.get("suite"))
         score = case.get("final_score")

@@ -41,6 +41,7 @@ function stepView(step, { broken = [], difference, search, blind }) {
       step.agent && h("span", `by ${step.agent}`),
       step.output && badge("layer", "output"),
       step.failed && badge("needs_review", "failed"),
+      step.altered && badge("layer", `altered: ${words(step.altered)}`),
       step.unseen && badge("needs_review", "result never seen"),
       breaks.map((rule) => badge("fail", `breaks ${rule.name}`)),
       differs && badge("skipped", "first difference"),
