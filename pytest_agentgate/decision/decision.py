@@ -110,13 +110,14 @@ def _behind_checks(
     failed = [check for check in record.checks if check.decision != "pass"]
     on_suites = {check.suite for check in failed if check.name not in ("coverage", "standard")}
     against_baseline = any(c.name in ("regression", "max_drop") for c in failed)
+    crashes = any(check.name == "new_errors" for check in failed)
     dropped = {(pair.suite, pair.outcome.id) for pair in worse if against_baseline}
     behind = {
         suite.plan.name: [
             case.id
             for case in suite.cases
             if case.fresh_failure
-            or (case.decision == "error" and case.fresh and not case.fresh_results[1])
+            or (crashes and case.decision == "error" and case.fresh and not case.fresh_results[1])
             or (suite.plan.name, case.id) in dropped
             or (suite.plan.name in on_suites and case.excuse == "tolerated")
         ]

@@ -112,3 +112,6 @@ def test_tolerated_errors_are_asked_again_and_a_crash_that_stays_is_no_pass(
     assert gated.decision == decision
     assert ("every trial now ends in an error: q1" in gated.text) == (decision != "pass")
     assert gated.run["metrics"]["error_rate"] == pytest.approx(1 / 30)
+    assert bool(gated.run["behind_checks"]) == (decision != "pass")
+    # Only the merge compares, so nothing in a shard is shown as failed.
+    assert project.gate(COMPARE, "--gate-shard=1/1").run["behind_checks"] == {}
