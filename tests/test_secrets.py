@@ -33,8 +33,7 @@ KEY = 'sk-proj-Zq8/vT3+mW9x"Lr2&Ke7uYb4Nc6Hd'
     ],
 )
 def test_a_secret_is_known_by_its_name_whenever_it_is_set(monkeypatch, name, value, secret):
-    secrets.protect_environment()
-    with monkeypatch.context() as briefly:
+    with secrets.protecting_environment(), monkeypatch.context() as briefly:
         briefly.setenv(name, value.format("Xk29vLq7w"))
     assert secrets.reveals_secret("it is Xk29vLq7w") == secret
     assert secrets.redact("postgres://db/prod service_account").count("[") == 0

@@ -110,7 +110,7 @@ def _overview() -> argparse.ArgumentParser:
 
 def _run(name: str, words: list[str]) -> int:
     from pytest_agentgate.common.extras import require_extra
-    from pytest_agentgate.common.secrets import protect_environment
+    from pytest_agentgate.common.secrets import protecting_environment
     from pytest_agentgate.common.text import tolerate_console
 
     if name in EXTRA_OF:
@@ -121,9 +121,9 @@ def _run(name: str, words: list[str]) -> int:
     # Intermixed, so that a flag may stand between files: `eval SUITE --since 4h TRACES`.
     args = parser.parse_intermixed_args(words[1:], argparse.Namespace(command=name, typed=words))
 
-    protect_environment()
     # JSON is UTF-8 on any console.
     tolerate_console("utf-8" if getattr(args, "json", False) else None)
-    status = int(command.run(args))
+    with protecting_environment():
+        status = int(command.run(args))
     sys.stdout.flush()
     return status

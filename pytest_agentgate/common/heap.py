@@ -15,3 +15,16 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Cases and results live to the end of a run, so frequent sweeps only walk them again."""
+    before = gc.get_threshold()
+    # A threshold of 0 is somebody's way to turn the collector off.
+    if before[0]:
+        gc.set_threshold(max(before[0], 50_000), *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -5,10 +5,9 @@ import dataclasses
 import html
 import os
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
@@ -165,20 +164,24 @@ def _protect_value(name: str, value: str) -> None:
             protect(*found)
 
 
-def protect_environment() -> None:
-    """Mask the secrets that the environment holds, and those that it is given later."""
+@contextmanager
+def protecting_environment() -> Iterator[None]:
+    """Mask the secrets that the environment holds, and those that it is given meanwhile."""
     protect_named(os.environ)
-    _follow_environment()
+    putenv = os.putenv
 
-
-@cache
-def _follow_environment() -> None:
     # A scan at any one moment would miss a key that a fixture sets and takes away again.
-    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "os.putenv":
-            _protect_value(*map(os.fsdecode, arguments))
+    def noting(name: Any, value: Any, /) -> None:
+        putenv(name, value)
+        # pytest sets this one three times for each test.
+        if (text := os.fsdecode(name)) != "PYTEST_CURRENT_TEST":
+            _protect_value(text, os.fsdecode(value))
 
-    sys.addaudithook(on_event)
+    os.putenv = noting
+    try:
+        yield
+    finally:
+        os.putenv = putenv
 
 
 def forget() -> None:

@@ -1,13 +1,15 @@
 """Registers the parts of the gate that this process needs."""
 
 from collections.abc import Generator
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
 
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.heap import collecting_seldom
 from pytest_agentgate.common.options import OPTIONS
-from pytest_agentgate.common.secrets import protect_environment, redact
+from pytest_agentgate.common.secrets import protecting_environment, redact
 from pytest_agentgate.common.settings import Settings, load_settings
 from pytest_agentgate.common.text import tolerate_console
 from pytest_agentgate.engine.messages import Assignment
@@ -36,7 +38,11 @@ _ONLY_LOOKING = (
 
 
 def activate(config: pytest.Config) -> None:
-    protect_environment()
+    # pytest undoes them last, after the session has closed.
+    for_this_run = ExitStack()
+    config.add_cleanup(for_this_run.close)
+    for_this_run.enter_context(protecting_environment())
+    for_this_run.enter_context(collecting_seldom())
     # pytest would otherwise escape a whole message, Chinese too, for one emoji.
     tolerate_console()
     try:

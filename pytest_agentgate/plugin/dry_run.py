@@ -33,6 +33,9 @@ class DryRun:
             judge_tokens = usage.prompt_tokens + usage.completion_tokens
             counts = (len(by_item), usage.agent_calls, usage.model_calls, usage.calls, judge_tokens)
             rows.append([name, *(f"{count:,}" for count in counts)])
+            if usage.agent_calls and not usage.model_calls:
+                # Only a reuse store tells how many calls an agent makes.
+                rows[-1][3] = "unknown"
         terminalreporter.section("agent gate: dry run")
         headers = ["suite", "cases", "agent calls", "model calls", "judge calls", "judge tokens"]
         terminalreporter.write_line(table(headers, rows))

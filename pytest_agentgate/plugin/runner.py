@@ -8,7 +8,6 @@ from functools import partial
 import pytest
 
 from pytest_agentgate.common.errors import BudgetSpent
-from pytest_agentgate.common.secrets import protect_environment
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.decision import early_stop
 from pytest_agentgate.engine.engine import failed_by
@@ -64,8 +63,6 @@ class Runner:
 
     def plan(self, items: list[pytest.Item]) -> Collected:
         assignment = self.session.assignment
-        # Test modules and conftest files may have loaded keys by now.
-        protect_environment()
         self._logs.install()
         lane = items[assignment.lane :: assignment.lanes]
         self.lookahead.plan(lane if assignment.fixed_lane else [], {})

@@ -1,6 +1,7 @@
 """What an exception from users' code means."""
 
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 _PACKAGE = str(Path(__file__).parent.parent)
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_MOST_FRAMES = 10
 
 
 class Raised(Exception):
@@ -46,10 +49,25 @@ class Raised(Exception):
 
     @property
     def traceback(self) -> str:
-        """The user's own frames."""
+        """The user's own frames: not the gate's, a library's, or those of the errors before it."""
         report = traceback.TracebackException.from_exception(self.original)
-        report.stack[:] = [f for f in report.stack if not f.filename.startswith(_PACKAGE)]
-        return "".join(report.format()) if report.stack else ""
+        frames = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)]
+        # An agent that is itself installed has only such frames.
+        own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+        report.stack[:] = own or frames[-_MOST_FRAMES:]
+        if not report.stack:
+            return ""
+        text = "".join(report.format(chain=False))
+        if cause := _first_cause(self.original):
+            text += f"caused by {type(cause).__name__}: {cause}\n"
+        return text
+
+
+def _first_cause(error: BaseException) -> BaseException | None:
+    chain = [error]
+    while (cause := chain[-1].__cause__) and all(cause is not seen for seen in chain):
+        chain.append(cause)
+    return chain[-1] if len(chain) > 1 else None
 
 
 def call_here(function: Callable[..., T], *args: Any) -> T:

@@ -2,6 +2,8 @@
 
 import gc
 import json
+import os
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -72,11 +74,15 @@ def test_a_setting_that_cannot_be_honoured_is_refused(shop, monkeypatch):
 
 
 def test_the_host_process_is_left_as_it_was(shop):
-    before = ThreadPoolExecutor.submit, list(sys.meta_path), gc.get_freeze_count(), gc.isenabled()
+    def state():
+        collector = gc.get_freeze_count(), gc.isenabled(), gc.get_threshold()
+        handlers = signal.getsignal(signal.SIGTERM), os.putenv
+        return ThreadPoolExecutor.submit, list(sys.meta_path), collector, handlers
+
+    before = state()
     shop.write("conftest.py", HOOK)
     assert shop.gate().decisions == {"quick": "pass", "slow": "fail"}
-    after = ThreadPoolExecutor.submit, sys.meta_path, gc.get_freeze_count(), gc.isenabled()
-    assert after == before
+    assert state() == before
 
 
 def test_an_exception_is_known_by_its_class_and_not_by_its_words(project):
