@@ -21,7 +21,9 @@ _EXPECTATIONS = ("expected", "expected_tools", "expected_sources")
 # `name: text`, where the text is all the rest of the line, with any `#` or `:` in it.
 _SHORT_RULE = re.compile(r"(\w+)\s*(?::\s+|：\s*)([^\s\[{\"'].*)")
 # Spreadsheets curl the quotes that people type.
-_CURLED = re.compile("[“‘]([^“”]*)[”’]")
+_CURLED = re.compile("“([^“”]*)”|‘([^‘]*)’")
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|(?<!\w)'[^']*')|""" + _CURLED.pattern + "|[，、]")
+_LIST_RULE = re.compile(r"(\w+)\s*[:：]\s*\[(.*)\]")
 _SEPARATOR = re.compile("[,;，；、]")
 _PROHIBITIONS = ("not_contains", "none_of", "tool_not_called")
 _BULLET = re.compile(r"^\s*[-*•]\s+")
@@ -145,12 +147,14 @@ def _specs(value: Any) -> list[Any]:
     if not isinstance(value, str):
         return rule_specs(value)
     lines = [line.rstrip() for line in value.strip().splitlines() if line.strip()]
-    if lines and (lines[0][0] in "[{-" or any(line[0].isspace() for line in lines)):
+    if lines and (lines[0][0] in "[{" or any(line[0].isspace() for line in lines)):
         return rule_specs(parse_yaml(value, "the cell"))
-    return [_line_spec(line) for line in lines]
+    return [_line_spec(_BULLET.sub("", line)) for line in lines]
 
 
 def _line_spec(line: str) -> Any:
+    if several := _LIST_RULE.fullmatch(line):
+        line = f"{several[1]}: [{_QUOTED.sub(_in_ascii, several[2])}]"
     short = _SHORT_RULE.fullmatch(line)
     if not short:
         try:
@@ -160,11 +164,19 @@ def _line_spec(line: str) -> Any:
             raise UsageError(f"{error}; {remedy}") from None
     name, text = short[1], short[2]
     if quoted := _CURLED.fullmatch(text):
-        return {name: quoted[1]}
+        return {name: quoted[1] or quoted[2]}
     # Taken as one phrase, a list of forbidden ones would forbid next to nothing.
     if name in _PROHIBITIONS and _SEPARATOR.search(text):
         raise UsageError(f"{line!r}: write [a, b] for several, or put one text in quotes")
     return {name: scalar(text)}
+
+
+def _in_ascii(match: re.Match[str]) -> str:
+    """YAML knows neither curled quotes nor full-width commas. Quoted text stays as it is."""
+    straight, double, single = match.groups()
+    if straight:
+        return straight
+    return ", " if double is single is None else dumps(double or single or "")
 
 
 def _sentences(value: Any) -> list[str]:

@@ -164,6 +164,11 @@ def test_an_expectation_that_no_rule_reads_gets_a_warning(project, rule, warned)
         ("not_contains：secret", "expected"),
         ("not_contains: “secret”", "expected"),
         ("not_contains: secret, password", "write [a, b] for several"),
+        ("- no_pii\n- not_contains: secret, password", "write [a, b] for several"),
+        ("not_contains: ‘secret’, ‘password’", "write [a, b] for several"),
+        ("not_contains: [“a, b”, “secret”]", "expected"),
+        ("not_contains：[密码，secret]", "expected"),
+        ("contains: ['the，secret']", "the，secret"),
         ("matches: [a-z]{9}", "in single quotes"),
     ],
 )
