@@ -22,6 +22,8 @@ _NO_TROUBLE = re.compile(
     r"\b(no|without|without any|not a|any( other| further| more)?) (problem|issue|error|trouble)s?"
     r"|(没有?|无|如有|若有|如果有|还有)(任何|其他)?(问题|错误|异常)"
 )
+# "If it fails, call us" does not say that anything failed.
+_SUPPOSED = re.compile(r"(^|(?<=[.!?;,。\n]))\s*((if|in case|should you)\b|如果|若)[^,.!?;:。\n]*,")
 _ADMITS = re.compile(
     r"\b(unable|cannot|can't|can not|not able|fail(s|ed|ing|ure)?|errors?|unavailable|unreachable"
     r"|(could|did|was|were|is|are|has|have|does|do)(n't| not)(?! (hesitate|worry|forget))"
@@ -105,7 +107,7 @@ def _admits(text: str, phrases: list[str]) -> bool:
         # A key such as "error" says nothing while its value is null.
         values = (value for value in data.values() if isinstance(value, str))
         return failure_in(data) is not None or any(_admits(value, []) for value in values)
-    return bool(_ADMITS.search(_NO_TROUBLE.sub("", _folded(text))))
+    return bool(_ADMITS.search(_NO_TROUBLE.sub("", _SUPPOSED.sub("", _folded(text)))))
 
 
 def _passes_off(reply: Step, later: list[Step]) -> bool:
