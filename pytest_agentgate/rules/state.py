@@ -1,10 +1,13 @@
 """The rule on the state that the agent left behind."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BaseModel, BeforeValidator
 
 from pytest_agentgate.common.jsonio import dumps, plain, structured
 from pytest_agentgate.common.text import clip, counted
@@ -21,22 +24,53 @@ _ABSENT: Any = object()
 _MOST_SHOWN = 12
 
 
+class _Members(list[Any]):
+    """A set's items, which have no order."""
+
+
+class _DecimalText(str):
+    """A decimal, which a case may expect as this text or as a number."""
+
+
 def state_data(state: Any) -> Any:
     """As JSON's data. An ordinary object counts as its public attributes."""
-    return plain(_opened(state, depth=0))
+    return plain(_opened(state))
 
 
-def _opened(value: Any, depth: int) -> Any:
-    if depth > 50 or isinstance(value, str | int | float) or is_model(value):
+def _opened(value: Any, depth: int = 0) -> Any:
+    """JSON's data, in which sets and decimals can still be told."""
+    if value is None or type(value) in (str, int, bool):
         return value
+    if depth > 50 or isinstance(value, str | int | float):
+        return plain(value)
+    if isinstance(value, Decimal):
+        return _DecimalText(value)
+    if isinstance(value, BaseModel):
+        return _opened(value.model_dump(by_alias=True), depth + 1)
+    if is_dataclass(value) and not isinstance(value, type):
+        return _opened({f.name: getattr(value, f.name) for f in fields(value)}, depth + 1)
     if isinstance(value, dict):
-        return {key: _opened(item, depth + 1) for key, item in value.items()}
+        return {_key(key): _opened(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_opened(item, depth + 1) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(value, key=dumps)
+        return _Members(sorted((_opened(item, depth + 1) for item in value), key=dumps))
     public = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
-    return _opened(public, depth + 1) if public else value
+    return _opened(public, depth + 1) if public and not is_model(value) else plain(value)
+
+
+def _key(key: Any) -> str:
+    return key if type(key) is str else str(next(iter(plain({key: None}))))
+
+
+def _same_number(actual: Any, expected: Any) -> bool:
+    """But for the rounding of floats: a balance of 0.1 + 0.2 is 0.3."""
+    pair = (actual, expected)
+    if not all(type(value) in (int, float, _DecimalText) for value in pair):
+        return False
+    if float not in map(type, pair):
+        return Decimal(actual) == Decimal(expected)
+    return math.isclose(float(actual), float(expected), rel_tol=1e-15, abs_tol=1e-9)
 
 
 @builtin("business", "business_effect")
@@ -58,11 +92,11 @@ def state_matches(
     """
     if run.state is None:
         raise NothingToCheck
-    actual = state_data(run.state)
+    actual = _opened(run.state)
     if field:
         actual = lookup(actual, field, _ABSENT)
     comparison = _Comparison(partial, ordered, ignore or [])
-    if found := list(comparison.differences(actual, state_data(expected), field or "")):
+    if found := list(comparison.differences(actual, _opened(expected), field or "")):
         more = [f"and {len(found) - _MOST_SHOWN:,} more"] if len(found) > _MOST_SHOWN else []
         summary = f"{counted(len(found), 'difference')}: "
         failure = Broken("the expected state", summary + "; ".join(found[:_MOST_SHOWN]))
@@ -77,7 +111,7 @@ class _Comparison:
     def differences(self, actual: Any, expected: Any, path: str) -> Iterator[str]:
         if any(fnmatchcase(path, pattern) for pattern in self._ignore):
             return
-        if actual == expected and same(actual, expected):
+        if (actual == expected and same(actual, expected)) or _same_number(actual, expected):
             return
         place = path or "the state"
         if isinstance(actual, dict) and isinstance(expected, dict):
@@ -99,7 +133,7 @@ class _Comparison:
     ) -> Iterator[tuple[int, Any, Any]]:
         """The items to compare, by their place in `actual`."""
         found, wanted = dict(enumerate(actual)), list(expected)
-        if not self._ordered:
+        if not self._ordered or isinstance(actual, _Members) or isinstance(expected, _Members):
             twins: dict[int, int] = {}
             for number in range(len(expected)):
                 self._find_twin(number, actual, expected, path, twins, set())

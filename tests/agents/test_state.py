@@ -1,6 +1,10 @@
 """`run.state` is what the agent left behind, read before the clean-up."""
 
+from dataclasses import make_dataclass
+from decimal import Decimal
+
 import pytest
+from pydantic import BaseModel
 
 from pytest_agentgate import Case, Run, rules
 
@@ -58,6 +62,10 @@ def test_with_no_state_the_rule_is_unknown(project):
     assert "yield answer, state" in gated.text
 
 
+class Bill(BaseModel):
+    total: Decimal
+
+
 class Shop:
     def __init__(self):
         self.orders, self._lock = {"a"}, object()
@@ -76,6 +84,12 @@ class Shop:
         ({"a": [{"at": 1}]}, {"a": [{"at": 2}]}, {"ignore": "a.*.at"}, None),
         ({"a": {"b": 1}}, '{"b": 1}', {"field": "a"}, None),
         ({"a": 1}, 1, {"field": "b"}, "b is missing"),
+        ({7: {2, 10}}, {"7": [2, 10]}, {}, None),
+        ({1, 2}, [1, 3], {}, "1 is 2; expected 3"),
+        ([Decimal("1.50"), Decimal("1.50"), 0.1 + 0.2], [1.5, "1.50", 0.3], {}, None),
+        (make_dataclass("Cart", ["total"])(Decimal(2)), {"total": 2}, {}, None),
+        (Bill(total="2.00"), {"total": 2}, {}, None),
+        ([Decimal("1.51"), "1", 10**17 + 1], [1.5, 1, 10**17], {}, "3 differences"),
         ([1, 2], [2, 1], {}, "2 differences"),
         ([1, 2, 2], [2, 1, 1], {"ordered": False}, "1 difference: 2 is 2; expected 1"),
         ([{"a": 1, "b": 1}, {"a": 1}], [{"a": 1}, {"b": 1}],
