@@ -8,7 +8,7 @@ from pytest_agentgate.common.validation import Whole
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, builtin
 from pytest_agentgate.rules.targets import FieldPath, each, items, same, targets
-from pytest_agentgate.rules.values import Number, as_number, limits
+from pytest_agentgate.rules.values import Number, as_number, limits, range_in_words
 
 # 0.3 * 3 is 0.8999999999999999, and 0.9 must count as within it.
 SLACK = 1e-9
@@ -32,7 +32,7 @@ def in_proportion(
     low, high = (factor if math.isinf(factor) else factor * to for factor in factors)
     for label, actual, step in items(run, field, tool):
         if not low - SLACK * abs(low) <= as_number(actual) <= high + SLACK * abs(high):
-            raise Broken(f"{label} within [{low:.12g}, {high:.12g}]", repr(actual), step)
+            raise Broken(f"{label} {range_in_words(low, high)}", repr(actual), step)
 
 
 @builtin("prompt", "format", any_of=("min", "max"))

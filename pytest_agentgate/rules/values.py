@@ -214,7 +214,15 @@ def in_range(
     low, high = limits(min, max)
     for label, actual, step in items(run, field, tool):
         if not low <= as_number(actual) <= high:
-            raise Broken(f"{label} within [{low:.12g}, {high:.12g}]", repr(actual), step)
+            raise Broken(f"{label} {range_in_words(low, high)}", repr(actual), step)
+
+
+def range_in_words(low: float, high: float) -> str:
+    if math.isinf(low):
+        return f"to be at most {high:.12g}"
+    if math.isinf(high):
+        return f"to be at least {low:.12g}"
+    return f"within [{low:.12g}, {high:.12g}]"
 
 
 def limits(low: float | None, high: float | None) -> tuple[float, float]:

@@ -309,3 +309,10 @@ def agent():
 def test_it(): ...
 """)
     assert results(project.gate().case) == ["unknown", "unknown", "pass"]
+
+
+def test_a_bound_on_one_side_is_said_in_words(project):
+    bounds = [{"max": 45}, {"min": 1000}]
+    rules = [{"in_range": {"field": "amount", "tool": "refund"} | bound} for bound in bounds]
+    text = recorded(project, rules).text
+    assert "to be at most 45" in text and "to be at least 1000" in text
