@@ -64,6 +64,8 @@ def gate_marks(collector: pytest.Collector, function: Any) -> list[pytest.Mark]:
         return marks
     has_agent = "agent" in stated or compat.fixtures_named(collector, "agent")
     datasets = [mark for mark in marks if mark.name == "dataset"]
+    if "dataset" in theirs and stated == {"dataset"} and all(map(_is_only_a_path, datasets)):
+        return []
     is_recorded = any(mark.kwargs.get("recorded") for mark in datasets)
     has_cases = any(_names_cases(mark, collector.path.parent) for mark in datasets)
     return marks if has_cases and (has_agent or is_recorded) else []
@@ -124,6 +126,10 @@ def _does_nothing(function: Any) -> bool:
     from pytest_agentgate.plugin.body import Body
 
     return Body.of(function, function.__name__).is_empty
+
+
+def _is_only_a_path(mark: pytest.Mark) -> bool:
+    return not mark.kwargs and all(isinstance(source, str | Path) for source in mark.args)
 
 
 def _names_cases(mark: pytest.Mark, folder: Path) -> bool:

@@ -409,6 +409,20 @@ def test_a_projects_own_marker_is_left_alone(project, declared):
         assert "assert 0" in project.gate().text
 
 
+def test_a_projects_own_marker_with_a_path_is_left_alone_beside_an_agent_fixture(project):
+    project.write("pytest.ini", "[pytest]\nmarkers = dataset(path): the data that a test needs")
+    project.module("""
+        @pytest.fixture
+        def agent():
+            return 0
+
+        @pytest.mark.dataset("digits.csv")
+        def test_model(agent):
+            assert agent
+    """)
+    project.pytester.runpytest().assert_outcomes(failed=1)
+
+
 @pytest.mark.parametrize(
     ("test", "status", "message"),
     [
