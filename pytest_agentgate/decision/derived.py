@@ -28,7 +28,9 @@ def reach_checks(suite: SuiteResults) -> Iterator[Check]:
             yield Check(marker, "pass", message, suite.plan.name)
         elif suite.whole:
             remedy = "check the name, or add a case that uses it"
-            if not tool:
+            if any(case.excuse != "unreached" for case in cases):
+                remedy = "the cases say why"
+            elif not tool:
                 remedy = "add a case that uses a tool, or drop the marker"
             message = f"{what} reached the agent in none of {counted(len(cases), 'case')}; {remedy}"
             yield Check(marker, "needs_review", message, suite.plan.name)

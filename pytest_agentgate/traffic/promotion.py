@@ -40,9 +40,6 @@ class Choice:
     suite: str | None = None
 
     def takes(self, case: Mapping[str, Any]) -> bool:
-        # As a row, it would lose its fault or its planted text.
-        if case.get("derived"):
-            return False
         if self.ids:
             return case.get("id") in self.ids and self.suite in (None, case.get("suite"))
         score = case.get("final_score")
@@ -72,12 +69,16 @@ class Promotion:
         result = Promoted(path.parent, dry_run)
         targets: dict[str, Path] = {}
         files: dict[Path, BadCaseFile] = {}
-        no_question = added = 0
+        no_question = derived = added = 0
         with ExitStack() as stack:
             stack.callback(FolderLock(work_folder(self._root / WORK_FOLDER / "promote")).release)
             for case in self._chosen(path):
                 if added == self._choice.limit:
                     break
+                # As a row, it would lose its fault or its planted text.
+                if case.derived:
+                    derived += 1
+                    continue
                 if (row := self._row(case, path.parent)) is None:
                     no_question += 1
                     continue
@@ -95,6 +96,10 @@ class Promotion:
                     result.added[relative_path(target, self._root)] = [r["id"] for r in file.rows]
         if added:
             result.notes += self._masker.notes()
+        if derived:
+            result.notes.append(
+                f"left out {derived:,} that `tool_faults` or `injection` derives on every run"
+            )
         if no_question:
             result.notes.append(f"left out {no_question:,} with no input to ask the agent")
         return result

@@ -42,4 +42,4 @@ def promote(runs: Runs, name: str, sent: Any) -> str:
     ]
     if done.duplicates:
         said.append("the dataset already asks this")
-    return "; ".join([*said, *done.notes]) or "not added: the case is derived, or tests the judge"
+    return "; ".join([*said, *done.notes]) or "not added: the case tests the judge"

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from pytest_agentgate.cli.main import main
+
 TOOLS = """
 import pathlib, re
 from pytest_agentgate import dataset, gate, hard_gate, injection, soft_gate, tool_faults
@@ -115,6 +117,16 @@ def test_derived_cases_neither_lift_the_pass_rate_nor_hide_behind_it(gate):
     assert (gated.decision, gated.checks["min_pass_rate"]["value"]) == ("block", 0.5)
     gated = gate("def answer(q): return (read(q), 'Done.')[1]", markers.format("Done"))
     assert (gated.decision, gated.checks["tool_faults.min_pass_rate"]["value"]) == ("block", 0)
+
+
+def test_promote_says_that_it_leaves_derived_cases_out(gate, project, capsys):
+    gate(
+        "def answer(q): return (read(q), 'Done.')[1]",
+        "@hard_gate(rules.no_pii())\n@tool_faults('error')",
+    )
+    assert main(["promote", "out", "--to", "bad.yaml"]) == 0
+    assert "left out 2 that `tool_faults`" in capsys.readouterr().out
+    assert not (project.path / "bad.yaml").exists()
 
 
 CODE = "re.search('[A-Z]+-[0-9]{4}', text)"
