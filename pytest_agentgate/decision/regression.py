@@ -31,7 +31,7 @@ from pytest_agentgate.store.accepted import Acceptance
 from pytest_agentgate.store.baseline import Baseline
 
 _MOST_ACCEPTED_TRIALS = 8
-ACCEPT = "if that is meant, run `agentgate accept RUN --reason TEXT` and commit its file"
+ACCEPT = "if that is meant, run `agentgate accept --reason TEXT` and commit its file"
 
 
 def compare(
