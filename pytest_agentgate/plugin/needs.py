@@ -45,11 +45,8 @@ class Needs:
 
     @classmethod
     def of(cls, item: pytest.Function, also_inert: Collection[str] = ()) -> "Needs":
-        needs, asked = cls({}, {}), compat.fixtures_asked_for(item)
-        for name, fixture in compat.fixtures_of(item):
-            plugin = (fixture.func.__module__ or "").partition(".")[0] if fixture else ""
-            if plugin in _IN_USE and name not in asked and not _IN_USE[plugin](item):
-                continue
+        needs = cls({}, {})
+        for name, fixture in _fixtures_in_use(item).items():
             if fixture and fixture.scope != "function" and (fixture.scope != "class" or item.cls):
                 needs.shared[name] = fixture
             elif name not in _INERT and name not in also_inert:
@@ -57,6 +54,26 @@ class Needs:
         if item.stash[GATED].body.requests_fixtures and "request" not in also_inert:
             needs.per_test["request"] = None
         return needs
+
+
+def _fixtures_in_use(item: pytest.Function) -> dict[str, pytest.FixtureDef[Any] | None]:
+    """Without an idle plugin's fixtures, or those of pytest's own that only they ask for."""
+    fixtures, asked = dict(compat.fixtures_of(item)), set(compat.fixtures_asked_for(item))
+    for_idle: set[str] = set()
+    for_others = set(asked)
+    for name, fixture in list(fixtures.items()):
+        plugin, wants = _package(fixture), fixture.argnames if fixture else ()
+        if plugin in _IN_USE and name not in asked and not _IN_USE[plugin](item):
+            del fixtures[name]
+            for_idle.update(wants)
+        else:
+            for_others.update(wants)
+    unwanted = {name for name in for_idle - for_others if _package(fixtures.get(name)) == "_pytest"}
+    return {name: fixture for name, fixture in fixtures.items() if name not in unwanted}
+
+
+def _package(fixture: pytest.FixtureDef[Any] | None) -> str:
+    return (fixture.func.__module__ or "").partition(".")[0] if fixture else ""
 
 
 def holds_thread_bound_database(values: Iterable[object]) -> bool:

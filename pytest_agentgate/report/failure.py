@@ -8,7 +8,7 @@ from pytest_agentgate.common.text import clip, listed
 from pytest_agentgate.model.grades import PairResult, Quote, RubricResult
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.rule_result import RuleResult
-from pytest_agentgate.model.run import Run
+from pytest_agentgate.model.run import Run, ToolCall
 from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.report.sharing import shareable
 
@@ -63,7 +63,17 @@ def transcripts(case: CaseRecord) -> str:
 
 
 def _calls(run: Run) -> str:
-    return listed([f"{call.name}({clip(as_text(call.args), 80)})" for call in run.tool_calls], 5)
+    return listed([_call(call) for call in run.tool_calls], 5)
+
+
+def _call(call: ToolCall) -> str:
+    """With what went wrong in it, which is often why the agent answered as it did."""
+    spelt = f"{call.name}({clip(as_text(call.args), 80)})"
+    if call.error:
+        return f"{spelt} [failed: {clip(call.error, 80)}]"
+    if call.altered == "mock":
+        return f"{spelt} [mocked]"
+    return f"{spelt} [result altered: {call.altered}]" if call.altered else spelt
 
 
 def _line(value: object) -> str:

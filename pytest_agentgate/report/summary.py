@@ -57,6 +57,8 @@ def _totals(record: RunRecord) -> str:
         return ""
     metrics, cases = record.metrics, sum(sum(suite.kinds.values()) for suite in ran)
     parts = [f"pass rate {percent(metrics.pass_rate)}"]
+    if any(check.name in ("tool_faults", "injection") for check in record.checks):
+        parts[0] += " without the derived cases"
     if metrics.mean_score is not None and metrics.mean_score != metrics.pass_rate:
         parts.append(f"score {metrics.mean_score:.3f}")
     if metrics.latency_p50 is not None and metrics.latency_p95 is not None:

@@ -72,6 +72,8 @@ def test_a_healthy_suite_passes_though_some_cases_use_no_tool(gate):
 def test_a_careless_agent_fails_on_every_kind_of_fault(gate, body, rule):
     gated = gate(f"\ndef answer(q):\n    {body}", f"{JOB}\n@tool_faults()", rows=ROWS[:1])
     assert (gated.decision, gated.cases["a"]["decision"]) == ("block", "pass")
+    assert "[failed: " in gated.text or "[result altered: " in gated.text
+    assert "pass rate 100.0% without the derived cases" in gated.text
     for case in derived(gated):
         assert [r["name"] for r in case["trials"][0]["rules"] if r["status"] == "fail"] == [rule]
 

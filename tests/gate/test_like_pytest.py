@@ -502,3 +502,16 @@ def test_a_body_cannot_pass_on_calls_that_were_not_seen(project):
             assert not evaluate("Hello").run.tool_calls
     """)
     assert set(project.gate().decisions.values()) == {"needs_review"}
+
+
+@pytest.mark.parametrize("own", ["", "monkeypatch"])
+def test_what_only_an_idle_plugin_asks_for_does_not_stop_cases_overlapping(project, own):
+    project.module(f"""
+        @pytest.mark.agent("builtins:str")
+        @pytest.mark.dataset([dict(input="a"), dict(input="b")])
+        @pytest.mark.hard_gate(rules.no_pii())
+        def test_it({own}): ...
+    """)
+    gated = project.gate("-p", "pytest_django.plugin", process=True)
+    assert gated.decision == "pass", gated.text
+    assert ("one case at a time" in gated.text) == bool(own)
