@@ -69,6 +69,11 @@ def comparable(text: str) -> str:
     return _read(text)[1]
 
 
+def is_word_edge(text: str, place: int) -> bool:
+    """Whether `text` can be cut before this character without parting a word."""
+    return not (0 < place < len(text) and _WORD.fullmatch(text, place - 1, place + 1))
+
+
 def as_shown(text: str) -> str:
     """`text` as its reader sees it, which is how a judge may quote it."""
     return html.unescape(_MARKUP.sub(" ", text))

@@ -12,7 +12,6 @@ from pytest_agentgate.common.command_line import join_command
 from pytest_agentgate.common.jsonio import as_text, structured
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.judge.evidence import comparable
 from pytest_agentgate.judge_quality.label_store import StoredLabel
 from pytest_agentgate.judge_quality.labelling import (
     can_be_sampled,
@@ -28,7 +27,7 @@ from pytest_agentgate.model.verdict import Verdict
 from pytest_agentgate.report.blind_spots import BlindSpots
 from pytest_agentgate.report.blocks import Blocks
 from pytest_agentgate.report.failure import quote_place
-from pytest_agentgate.report.highlight import locate, pieces
+from pytest_agentgate.report.highlight import TextRange, locate, pieces
 from pytest_agentgate.report.label_views import LabelViews
 from pytest_agentgate.report.stored import StoredRun
 from pytest_agentgate.store.run_folder import read_fresh
@@ -210,21 +209,22 @@ class _Transcript:
     def __init__(self, input: Any, run: Run | None) -> None:
         self._run = run or Run()
         self._texts = [_text(input), *map(_step_text, self._run.steps)]
-        self._numbers: dict[tuple[str, int], int] = {}
+        self._numbers: dict[tuple[TextRange, ...], int] = {}
         self._marks: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
 
     def mark(self, quote: Quote) -> int | None:
         """The number that the quote's passages carry; None for an invented quote."""
         if quote.step is None:
             return None
-        key = comparable(quote.text), quote.step
-        if key not in self._numbers:
-            number = self._numbers[key] = len(self._numbers)
-            text = redact(quote.text)
-            places = locate(text, quote.step, self._texts)
-            for step, start, end in places or locate(_readable(text), quote.step, self._texts):
+        text, texts = redact(quote.text), self._texts
+        places = tuple(
+            locate(text, quote.step, texts) or locate(_readable(text), quote.step, texts)
+        )
+        if places not in self._numbers:
+            number = self._numbers[places] = len(self._numbers)
+            for step, start, end in places:
                 self._marks[step].append((start, end, number))
-        return self._numbers[key]
+        return self._numbers[places]
 
     def view(self) -> View:
         run, texts, output = self._run, self._texts, self._run.output_step

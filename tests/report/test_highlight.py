@@ -35,6 +35,9 @@ def marked(quote, *steps, input="the question"):
         ("a <tool 1> &lt;b done", "<b done", ["b done"]),
         ("订单已退款，谢谢。", "退款,谢谢", ["退款，谢谢"]),
         ("ok", "OK", ["ok"]),
+        ("We refunded the order today.", "FUNDED THE ORD", ["refunded the order"]),
+        ("İİİ we sent the parcel.", "sent the parcel", ["sent the parcel"]),
+        ("订单已 paid 退款了", "已 paid 退", ["已 paid 退"]),
     ],
 )
 def test_the_passage_is_marked_as_it_is_written(text, quote, passages):
