@@ -103,7 +103,11 @@ def test_runs_are_compared_and_a_case_is_promoted(project, endpoint, serve, page
     expect(page.locator("mark.changed")).to_have_text(["!", "."])
 
     page.get_by_text("Promote", exact=True).click()
-    for dataset, said in [("../bad.jsonl", "outside the project"), ("bad.jsonl", "added bad-c1")]:
+    for dataset, said in [
+        ("../bad.jsonl", "outside the project"),
+        ("runs/old one/cases.jsonl", "a file of a run's record"),
+        ("bad.jsonl", "added bad-c1"),
+    ]:
         page.get_by_label("Dataset").fill(dataset)
         page.keyboard.press("Enter")
         expect(page.locator("#label-status")).to_contain_text(said)
