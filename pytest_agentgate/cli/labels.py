@@ -45,7 +45,7 @@ def _add(args: argparse.Namespace) -> int:
     if args.run or args.sample is not None:
         raise UsageError("--run and --sample are for `sheet`; drop them")
     # Read whole first, so that a mistake in one row adds none.
-    settings, labels = load_settings(), list(labels_in(args.file))
+    settings, labels = load_settings(), labels_in(args.file)
     if not labels:
         raise UsageError(f"{args.file} holds no label; fill in its `label` column and save it")
     saved = len(save_labels(settings, labels))

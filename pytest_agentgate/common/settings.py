@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import structured
@@ -162,9 +162,12 @@ class Settings(Spec):
 
     @field_validator("golden", "review")
     @classmethod
-    def _writable_rows(cls, path: Path | None) -> Path | None:
+    def _writable_rows(cls, path: Path | None, info: ValidationInfo) -> Path | None:
         if path and path.suffix.lower() not in (".jsonl", ".yaml", ".yml"):
-            raise ValueError("name a .yaml or .jsonl file")
+            sheet = "; for a spreadsheet, run `agentgate labels sheet FILE.csv` after the run"
+            raise ValueError(
+                "name a .yaml or .jsonl file" + (sheet if info.field_name == "review" else "")
+            )
         return path
 
     @model_validator(mode="after")

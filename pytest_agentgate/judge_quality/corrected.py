@@ -131,8 +131,9 @@ def _graded(cases: Sequence[Outcome]) -> list[Graded]:
     found = [trial.agreement for case in cases for trial in case.trials if trial.agreement]
     if not found:
         raise _NoEstimate(
-            "no run has a label; label the random sample in `agentgate view`, or give a random "
-            "sample of recorded rows a `label` (a label says nothing of a live agent's new run)"
+            "no run has a label that counts; label the random sample in `agentgate view`, in its "
+            "order, or give a random sample of recorded rows a `label` (a label says nothing of "
+            "a live agent's new run)"
         )
     if unread := sum(label.gold_pass is None for label in found):
         raise _NoEstimate(f"{counted(unread, 'label')} imply neither pass nor fail")

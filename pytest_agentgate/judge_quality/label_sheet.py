@@ -3,7 +3,7 @@
 import base64
 import json
 import zlib
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,10 +45,20 @@ class _Entry(NamedTuple):
     bands: dict[str, list[int]]
 
 
+class _FilledRow(NamedTuple):
+    where: str
+    # As its cell has it.
+    id: str
+    label: StoredLabel
+
+
 def write_sheet(folder: Path, path: Path, held: dict[Key, StoredLabel], sample: int) -> int:
     """The next `sample` cases of the random sample, then the doubtful. Returns how many rows."""
     if path.suffix.lower() != ".csv":
-        raise UsageError(f"cannot write a sheet as {path.name}; name a .csv file")
+        raise UsageError(
+            f"cannot write a sheet as {path.name}; name a .csv file, which Excel opens and may "
+            "save as .xlsx"
+        )
     if path.exists():
         raise UsageError(f"{path} exists, and may hold someone's labels; name a new file")
     entries = _entries(folder, held, sample)
@@ -127,27 +137,66 @@ def _cell(text: str) -> str:
     return without_formula(printable(text), "'")
 
 
-def labels_in(path: Path) -> Iterator[StoredLabel]:
+def labels_in(path: Path) -> list[StoredLabel]:
     """Of a filled sheet, or of the file that a report's page saved. Unfilled rows are left out."""
+    saved, rows = [], []
     for row in read_rows(path):
         where = f"{path}:{row.line or row.number}"
-        if isinstance(row.data, dict) and "subject" in row.data:
-            yield parse_label(row.data, path, row.line)
-        elif not (label := _filled(row.data, path, where)).is_blank:
-            yield label
+        cells = row.data if isinstance(row.data, dict) else {}
+        if "subject" in cells:
+            saved.append(parse_label(cells, path, row.line))
+        else:
+            label = _filled(cells, path, where)
+            rows.append(_FilledRow(where, as_text(_value(cells, "id")), label))
+    _check_references(rows)
+    filled = [row for row in rows if not row.label.is_blank]
+    _check_copies(filled)
+    return saved + [row.label for row in filled]
 
 
-def _filled(cells: Any, path: Path, where: str) -> StoredLabel:
+def _check_references(rows: list[_FilledRow]) -> None:
+    """Sorting only some columns parts each answer from its run.
+
+    An id that differs from its reference's proves nothing alone, since Excel turns 1.10 into 1.1.
+    """
+    shown, meant = {row.id for row in rows}, {row.label.case for row in rows}
+    for where, case, label in rows:
+        if case != label.case and case in meant and label.case in shown:
+            raise UsageError(
+                f"{where}: the row is about {case}, but its {_REFERENCE!r} is that of "
+                f"{label.case}; undo the sort, or sort all columns together"
+            )
+
+
+def _check_copies(rows: list[_FilledRow]) -> None:
+    firsts: dict[Key, _FilledRow] = {}
+    for row in rows:
+        first = firsts.setdefault(row.label.key, row)
+        if replace(row.label, date=first.label.date) != first.label:
+            raise UsageError(
+                f"{row.where}: {row.label.case} has another answer at {first.where}; "
+                "keep one of the two rows"
+            )
+
+
+def _value(cells: dict[Any, Any], heading: str) -> Any:
+    """People restyle headings. The very spelling comes first: criteria may differ only in case."""
+    alike = (cells[name] for name in cells if str(name).strip().casefold() == heading.casefold())
+    return cells[heading] if heading in cells else next(alike, None)
+
+
+def _filled(cells: dict[Any, Any], path: Path, where: str) -> StoredLabel:
     try:
-        blank, bands = json.loads(zlib.decompress(base64.urlsafe_b64decode(cells[_REFERENCE])))
-    except (KeyError, TypeError, ValueError, zlib.error):
+        packed = base64.urlsafe_b64decode(_value(cells, _REFERENCE))
+        blank, bands = json.loads(zlib.decompress(packed))
+    except (TypeError, ValueError, zlib.error):
         raise UsageError(
             f"{where}: the column {_REFERENCE!r} is missing or was changed, so the row's run is "
             "not known; fill in a sheet that `agentgate labels sheet` wrote"
         ) from None
     label = parse_label(blank, path)
-    label.note, label.date = as_text(cells.get(_NOTE)).strip(), now()
-    word = as_text(cells.get(LABEL)).strip().lower()
+    label.note, label.date = as_text(_value(cells, _NOTE)).strip(), now()
+    word = as_text(_value(cells, LABEL)).strip().lower()
     if label.judged and label.judged.picks:
         own, other = "ba" if shown_swapped(label) else "ab"
         if word not in ("", own, other, "neither"):
@@ -159,7 +208,7 @@ def _filled(cells: Any, path: Path, where: str) -> StoredLabel:
             raise UsageError(f"{where}: `{LABEL}` is {word!r}; write pass or fail")
         label.verdict = "pass" if PASS_OR_FAIL[word] else "fail"
     for name, known in bands.items():
-        if band := as_text(cells.get(_BAND + name)).strip().removesuffix(".0"):
+        if band := as_text(_value(cells, _BAND + name)).strip().removesuffix(".0"):
             if band not in map(str, known):
                 choices = ", ".join(map(str, known))
                 raise UsageError(f"{where}: {name} has no band {band!r}; choose from {choices}")

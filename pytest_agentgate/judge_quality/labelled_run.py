@@ -21,6 +21,8 @@ from pytest_agentgate.store.run_folder import read_cases
 
 # Each trial's blank label, by the id of its case.
 CaseBlanks = Mapping[str, Sequence[StoredLabel | None]]
+# The share of the sample that may lack a label, so that a few new cases do not undo it.
+_MOST_SKIPPED = 0.1
 
 
 class LabelledSuite:
@@ -54,22 +56,31 @@ class LabelledSuite:
         return replace(self._suite, outcomes=outcomes)
 
     def sample(self) -> list[StoredLabel]:
-        """In the order of the lot, up to the first case whose transcript has changed.
+        """In the order of the lot, for as far as the labelled cases are still a random sample.
 
-        Beyond it, only the cases that stayed the same would have labels, and those are no
-        random sample.
+        That ends at the first case whose transcript has changed, since beyond it only the cases
+        that stayed the same would have labels. Nor does it reach past too many cases without a
+        label, since whoever left them out has chosen the rest.
         """
         drawn = {x.case for x in self._labels.values() if x.sampled and x.verdict}
-        found = []
-        for case in sorted(drawn, key=lambda case: lot(self._suite.plan.name, case)):
-            first = next(iter(self._blanks.get(case, ())), None)
-            if first is None:
-                continue
-            label = self.current.get(first.key)
-            if not (label and label.sampled and label.verdict):
-                break
-            found.append(label)
-        return found
+        found: list[StoredLabel] = []
+        skipped = usable = 0
+        for case in self._lot() if drawn else ():
+            if case.id not in drawn:
+                # A case in error may have no run to label.
+                skipped += case.decision != "error"
+            elif first := next(iter(self._blanks.get(case.id, ())), None):
+                label = self.current.get(first.key)
+                if not (label and label.sampled and label.verdict):
+                    break
+                found.append(label)
+                if skipped <= _MOST_SKIPPED * (skipped + len(found)):
+                    usable = len(found)
+        return found[:usable]
+
+    def _lot(self) -> list[Outcome]:
+        cases = (case for case in self._suite.outcomes.values() if not case.derived)
+        return sorted(cases, key=lambda case: lot(self._suite.plan.name, case.id))
 
 
 def _with_label(case: Outcome, label: StoredLabel) -> Outcome:

@@ -155,6 +155,13 @@ def _status(
         if status.status == "unqualified" and not disproves(sampled, bar):
             status.status = "stale" if record else "missing"
         return status
+    if record is None and _sampled_under_another_judge(suite, labels):
+        message = (
+            "not qualified: the sampled labels were given under another judge or rubric; run "
+            f"`{COMMAND}` to use those whose transcripts are unchanged, or label the new run's "
+            "sample in `agentgate view`"
+        )
+        return QualificationStatus(rubric.name, use, "missing", message)
     if record is None:
         marker = "pairwise" if use == "pairwise" else "calibration"
         message = (
@@ -164,6 +171,15 @@ def _status(
         return QualificationStatus(rubric.name, use, "missing", message)
     message = f"stale: {stale}; run `{COMMAND} {join_command(dict.fromkeys(record.suites))}`"
     return QualificationStatus(rubric.name, use, "stale", message, record.date)
+
+
+def _sampled_under_another_judge(suite: SuiteResults, labels: Labels) -> bool:
+    own = judge_fingerprint(suite.plan.rubrics, suite.judge)
+    return any(
+        label.suite == suite.plan.name and label.judged.fingerprint != own
+        for label in labels.values()
+        if label.sampled and label.judged
+    )
 
 
 def _why_stale(record: Qualification, fingerprint: str) -> str | None:

@@ -66,6 +66,12 @@ def _figures(
             for name, of in report.criteria.items()
         ]
     if suite.plan.grading.scores_agent:
+        drawn = sum(bool(label.sampled and label.verdict) for label in labelled.current.values())
+        if unused := drawn - len(labelled.sample()):
+            lines.append(
+                f"The corrected pass rate leaves out {counted(unused, 'label')} of the sample, "
+                "since cases that come earlier in it have none. Press s to label those."
+            )
         corrected = corrected_or_why_not(labelled.with_sample())
         if isinstance(corrected, Estimate):
             tiles.append(_tile("corrected pass rate", corrected))

@@ -57,7 +57,9 @@ def test_labels_qualify_a_good_judge_and_outlive_their_run(project, endpoint, la
 
     monkeypatch.delenv("REWORDED")
     another = ("--gate-require-qualified", "--gate-judge-model=another")
-    assert project.gate(*another).decision == "needs_review"
+    gated = project.gate(*another)
+    assert gated.decision == "needs_review"
+    assert "under another judge or rubric; run `pytest --agent-gate --gate-qualify`" in gated.text
     assert project.gate(*another, "--gate-qualify").checks["qualification"]["decision"] == "pass"
     assert project.gate(*another).decision == "pass"
 
@@ -83,6 +85,42 @@ def test_picked_labels_measure_the_judge_and_qualify_nothing(project, endpoint, 
     assert suite["metrics"]["judge_accuracy"] == 1
     assert suite["qualifications"][0]["status"] == "missing"
     assert gated.run["metrics"]["corrected_pass_rate"] is None
+
+
+def test_a_sample_with_many_cases_left_out_corrects_nothing(project, label):
+    """The judge passes everything, so its verdicts cannot show that the labels were chosen."""
+    rows = label(lambda row: {"label": "" if "wrong" in row["run"] else "pass"})
+    corrected = project.gate().run["metrics"]["corrected_pass_rate"]
+    assert corrected is None or corrected["low"] < 2 / 3
+
+    (project.path / "sheet.csv").unlink()
+    (project.path / "gate-labels.jsonl").unlink()
+    label(lambda row: {} if row["id"] == rows[0]["id"] else truthfully(row))
+    corrected = project.gate().run["metrics"]["corrected_pass_rate"]
+    assert corrected["low"] < 2 / 3 < corrected["high"] < corrected["low"] + 0.25
+
+
+def test_a_rearranged_sheet_is_read_rightly_or_refused(project, label, agentgate):
+    first, second = label(sample=2)
+    reference = "reference (do not edit)"
+
+    def add(*rows, status=0):
+        (project.path / "gate-labels.jsonl").unlink(missing_ok=True)
+        project.write("edited.jsonl", list(rows))
+        return agentgate("labels", "add", "edited.jsonl", status=status)
+
+    swapped = first | {reference: second[reference]}, second | {reference: first[reference]}
+    assert "sort all columns together" in add(*swapped, status=2)
+    opposite = first | {"label": "pass"}, first | {"label": "fail"}
+    assert "has another answer at edited.jsonl:1" in add(*opposite, status=2)
+    assert "1 label saved" in add(first, first)
+    assert "2 labels saved" in add(second, first | {"id": second["id"]})
+    assert "1 label saved" in add({name.title(): cell for name, cell in first.items()})
+
+
+def test_a_review_file_as_csv_points_to_the_sheet(project):
+    project.module(SUITE)
+    assert "agentgate labels sheet" in project.gate("--gate-review=review.csv").text
 
 
 def test_a_mistake_adds_nothing_and_no_sheet_is_overwritten(project, label, agentgate):
