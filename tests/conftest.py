@@ -1,3 +1,5 @@
+import compileall
+import gc
 import importlib
 import os
 import sys
@@ -39,6 +41,8 @@ def project(pytester, monkeypatch):
     """Runs load this plugin and xdist alone; a test adds others with `-p`."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_PLUGINS", "pytest_agentgate.plugin.entry,xdist.plugin")
+    # That plugin ends each run with full garbage collections, of all that these tests have loaded.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:unraisableexception")
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     # pytester forgets each module that a run imported. Libraries must stay: numpy cannot be
@@ -69,3 +73,9 @@ def endpoint(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     yield server
     server.close()
+
+
+def pytest_collection_finish():
+    """Many tests start an interpreter, which may be told to write no bytecode of its own."""
+    compileall.compile_dir(Path(secrets.__file__).parents[1], quiet=1)
+    gc.freeze()

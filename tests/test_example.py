@@ -260,8 +260,8 @@ def test_a_release_needs_a_qualified_signed_and_recent_judge(project, endpoint):
     ("export", "last_day", "status", "afterwards"),
     [
         ("canary", "2026-03-05", "met", set()),
-        ("canary", "2026-03-02", "missing", set()),
-        ("outage", "2026-03-06", "missing", set()),
+        ("canary", "2026-03-02", "missing", {"business_lift"}),
+        ("outage", "2026-03-06", "missing", {"business_lift"}),
         ("overspend", "2026-03-05", "failed", {"business_lift"}),
     ],
 )

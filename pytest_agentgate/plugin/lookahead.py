@@ -128,10 +128,8 @@ class LookAhead:
         if own.job.place.loop or not self._engine.under_way - {own.future}:
             self._place = own.job.place
         try:
-            may_go_on = partial(self._may_go_on, own, alone=alone)
-            self.wait(lambda: may_go_on() or (alone and own.future.done()))
-            if alone:
-                self._wait_for_others(may_go_on)
+            # Each call has the item's time limit as its own deadline, so the two need not race.
+            self._wait_untimed(partial(self._may_go_on, own, alone=alone))
         finally:
             self._started.pop(item, None)
             own.future.cancel()
@@ -144,7 +142,7 @@ class LookAhead:
             self.hand_on_ended()
             return not self._engine.under_way
 
-        self._wait_for_others(is_quiet)
+        self._wait_untimed(is_quiet)
 
     def wait(self, is_done: Callable[[], bool], place: Place | None = None) -> None:
         def ends() -> bool:
@@ -174,7 +172,7 @@ class LookAhead:
         settings = self._session.settings
         return (settings.agent_concurrency or settings.concurrency) == 1
 
-    def _wait_for_others(self, is_done: Callable[[], bool]) -> None:
+    def _wait_untimed(self, is_done: Callable[[], bool]) -> None:
         if not is_done():
             with self.time_limits.paused():
                 self.wait(is_done)

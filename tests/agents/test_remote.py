@@ -191,8 +191,9 @@ def test_a_wrapper_of_send_can_tell_the_gates_clients(project, service, monkeypa
         async with openai.DefaultAsyncHttpxClient(trust_env=False) as client:
             await client.get(service.url)
 
-    own, real_send = [], openai.DefaultAsyncHttpxClient.send
-    monkeypatch.setattr(openai.DefaultAsyncHttpxClient, "send", send)
+    library_client = openai.DefaultAsyncHttpxClient.__base__
+    own, real_send = [], library_client.send
+    monkeypatch.setattr(library_client, "send", send)
     gate(project, {"http": {"url": service.url}})
     asyncio.run(call_as_an_agent())
     assert own == [True, False]

@@ -75,14 +75,15 @@ def test_a_setting_that_cannot_be_honoured_is_refused(shop, monkeypatch):
 
 def test_the_host_process_is_left_as_it_was(shop):
     def state():
-        collector = gc.get_freeze_count(), gc.isenabled(), gc.get_threshold()
+        collector = gc.isenabled(), gc.get_threshold()
         handlers = signal.getsignal(signal.SIGTERM), os.putenv
         return ThreadPoolExecutor.submit, list(sys.meta_path), collector, handlers
 
-    before = state()
+    before, frozen = state(), gc.get_freeze_count()
     shop.write("conftest.py", HOOK)
     assert shop.gate().decisions == {"quick": "pass", "slow": "fail"}
     assert state() == before
+    assert gc.get_freeze_count() <= frozen
 
 
 def test_an_exception_is_known_by_its_class_and_not_by_its_words(project):

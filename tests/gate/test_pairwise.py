@@ -117,7 +117,7 @@ def test_a_win_rate_gates_by_its_interval(project, endpoint, wins, decision):
 
         @pytest.mark.dataset([{{"id": n, "input": n}} for n in range(30)])
         {markers}
-        def test_it(run): ...
+        def test_it(run): assert run.text
     """
     project.module(source.format(good="poor", poor="good", wins=wins, markers=""))
     project.gate(out="before")

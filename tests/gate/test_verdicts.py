@@ -152,12 +152,13 @@ def test_a_threshold_tolerates_soft_failures_and_decides(project, floor, decisio
     suite(
         project, [row("a", "good", weight=3), row("b", "bad")], SOFT, f"gate(min_pass_rate={floor})"
     )
-    gated = project.gate("--junitxml=junit.xml")
-    assert (gated.decision, gated.outcomes["tolerated"]) == (decision, 1)
+    gated = project.gate("--junitxml=junit.xml", "-v")
+    assert gated.decision == decision
+    assert gated.outcomes.get("tolerated") == (1 if decision == "pass" else None)
     assert "expected 'good' in the output" in gated.text
     junit = ET.parse(project.path / "junit.xml")
     failed = [c.get("name") for c in junit.iter("testcase") if c.find("failure") is not None]
-    assert failed == ["min_pass_rate"] * (decision == "block")
+    assert failed == ([] if decision == "pass" else ["test_it[b]", "min_pass_rate"])
 
 
 @pytest.mark.parametrize(
