@@ -8,7 +8,7 @@ from pytest_agentgate.common.command_line import join_command
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import load_settings
 from pytest_agentgate.common.storage import relative_path
-from pytest_agentgate.common.text import counted
+from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.judge_quality.label_sheet import labels_in, write_sheet
 from pytest_agentgate.judge_quality.label_store import read_labels, save_labels
 from pytest_agentgate.store.run_folder import latest_run
@@ -48,9 +48,15 @@ def _add(args: argparse.Namespace) -> int:
     settings, labels = load_settings(), labels_in(args.file)
     if not labels:
         raise UsageError(f"{args.file} holds no label; fill in its `label` column and save it")
-    saved = len(save_labels(settings, labels))
+    held = read_labels(settings.labels)
+    changed = save_labels(settings, [label.over(held.get(label.key)) for label in labels])
+    overruled = [label.case for label in changed if label.overrules(held.get(label.key))]
+    saved = len(changed)
     text = f"{counted(saved, 'label')} saved in {relative_path(settings.labels, Path.cwd())}"
     if saved < len(labels):
         text += f"; it had the other {len(labels) - saved:,} already, or later ones"
-    show(args, {"file": settings.labels, "read": len(labels), "saved": saved}, text)
+    if overruled:
+        text += f"; an earlier answer was replaced for {listed(overruled)}"
+    counts = {"read": len(labels), "saved": saved, "replaced": len(overruled)}
+    show(args, {"file": settings.labels, **counts}, text)
     return 0

@@ -70,6 +70,22 @@ class StoredLabel:
     def is_blank(self) -> bool:
         return not (self.verdict or self.better or self.bands or self.note)
 
+    def over(self, old: "StoredLabel | None") -> "StoredLabel":
+        """With what it leaves empty taken from `old`, which its author may never have seen."""
+        if old is None or self.is_blank:
+            return self
+        return replace(
+            self,
+            verdict=self.verdict or old.verdict,
+            better=self.better or old.better,
+            bands=old.bands | self.bands,
+            note=self.note or old.note,
+        )
+
+    def overrules(self, old: "StoredLabel | None") -> bool:
+        earlier = old and (old.verdict or old.better)
+        return earlier is not None and earlier != (self.verdict or self.better)
+
     def compact(self) -> dict[str, Any]:
         """As plain data, without the fields that say nothing."""
         return _without_empty(plain(self))

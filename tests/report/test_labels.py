@@ -118,6 +118,14 @@ def test_a_rearranged_sheet_is_read_rightly_or_refused(project, label, agentgate
     assert "1 label saved" in add({name.title(): cell for name, cell in first.items()})
 
 
+def test_a_second_sheet_keeps_what_it_leaves_empty(project, label, agentgate):
+    (row,) = label(lambda row: {"label": "pass", "band: helpful": "1", "note": "seen"}, sample=1)
+    project.write("second.jsonl", [row | {"label": "fail", "band: helpful": "", "note": ""}])
+    assert f"answer was replaced for {row['id']}" in agentgate("labels", "add", "second.jsonl")
+    (kept,) = labels_of(project)
+    assert (kept["verdict"], kept["bands"], kept["note"]) == ("fail", {"helpful": 1}, "seen")
+
+
 def test_a_review_file_as_csv_points_to_the_sheet(project):
     project.module(SUITE)
     assert "agentgate labels sheet" in project.gate("--gate-review=review.csv").text
