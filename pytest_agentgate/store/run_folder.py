@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.storage import load, read_versioned, unwritable
+from pytest_agentgate.common.storage import adapter, load, read_versioned, unwritable
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import FORMAT, CaseRecord, RunRecord
@@ -49,6 +50,10 @@ def read_plan(folder: Path) -> RunPlan:
 
 
 def parse_case(line: str | bytes, where: str = "a case's record") -> CaseRecord:
+    # One pass is nearly twice as fast. It refuses very deep nesting, which two passes can read.
+    with suppress(ValueError):
+        case: CaseRecord = adapter(CaseRecord).validate_json(line)
+        return case
     try:
         return load(CaseRecord, json.loads(line), where)
     except ValueError as error:

@@ -1,5 +1,6 @@
 """The runs in one folder: their list, and each one's page."""
 
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -86,7 +87,12 @@ class Runs:
             run = StoredRun.open(folder, other, self.settings)
             if other and run.record:
                 self._compare(run, run.record, other)
-            return Page(run)
+            page = Page(run)
+            # These two move every object to the oldest generation, which spares a sweep of the
+            # whole run before the page can be sent.
+            gc.freeze()
+            gc.unfreeze()
+            return page
 
     def _compare(self, run: StoredRun, record: RunRecord, other: Path) -> None:
         """As `agentgate compare` does. The run's own decision stands."""

@@ -6,8 +6,12 @@ import json
 import re
 import sys
 import zlib
+from dataclasses import asdict
 
 import pytest
+
+from pytest_agentgate.model.record import CaseRecord
+from pytest_agentgate.store.run_folder import parse_case
 
 SUITE = """
     RUBRIC = {"name": "r", "criteria": [{"id": "refunds", "rule": {"contains": "refund"}}]}
@@ -141,3 +145,10 @@ def test_a_folder_used_again_keeps_no_earlier_canary(project):
     earlier = project.write("out/canary.json", "{}")
     assert project.gate().decision == "pass"
     assert not earlier.exists()
+
+
+@pytest.mark.parametrize("depth", [3, 230])
+def test_a_stored_case_is_read_at_any_depth(depth):
+    nested = json.loads("[" * depth + "]" * depth)
+    case = CaseRecord("deep", "suite", "pass", "", input=nested)
+    assert parse_case(json.dumps(asdict(case))).input == nested
