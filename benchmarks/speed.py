@@ -52,11 +52,13 @@ def install(home):
 
 def commands(home, workload):
     ours, slots = home / "agentgate/bin", str(workload.concurrency)
-    gate = [ours / "pytest", "-q", "--agent-gate", "--gate-concurrency", slots, "suites"]
+    gate = [ours / "pytest", "-q", "--agent-gate", "--gate-concurrency", slots]
     promptfoo = home / "promptfoo/node_modules/.bin/promptfoo"
     return {
-        "pytest --agent-gate": gate,
-        "pytest --agent-gate, warm cache": gate,
+        "pytest --agent-gate": [*gate, "suites"],
+        "pytest --agent-gate, warm cache": [*gate, "suites"],
+        "empty body": [*gate, "live_test.py::test_empty"],
+        "asserting body": [*gate, "live_test.py::test_asserting"],
         "agentgate eval": [ours / "agentgate", "eval", "task.yaml", "--concurrency", slots],
         "agentgate --help": [ours / "agentgate", "--help"],
         "bare pytest": [ours / "pytest", "-q", "-p", "no:agentgate", "bare_test.py"],
@@ -82,6 +84,7 @@ def plan(tau_bench):
             Workload(answers(1000), CRITERIA[:1], 1, suites=50),
             [ours[0], "openai SDK loop"],
         ),
+        "live": (Workload(answers(1000)), ["empty body", "asserting body"]),
         "idle": (
             Workload(answers(1)),
             ["bare pytest", "bare pytest, plugin installed", "agentgate --help"],

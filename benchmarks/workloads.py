@@ -28,6 +28,24 @@ import json, pytest
 def test_cases(row):
     assert "forbidden" not in row["output"]
 """
+LIVE = """
+import time, pytest
+from pytest_agentgate import rules
+
+pytestmark = [
+    pytest.mark.dataset("cases.jsonl"),
+    pytest.mark.hard_gate(rules.not_contains("forbidden")),
+]
+
+@pytest.fixture(scope="session")
+def agent():
+    return lambda question: time.sleep(0.25) or "It is on the way to you."
+
+def test_empty(): ...
+
+def test_asserting(run):
+    assert "on the way" in run.output
+"""
 
 
 @dataclass
@@ -53,6 +71,7 @@ class Workload:
         save("pytest.ini", "[pytest]\n")
         save("cases.jsonl", lines(self.rows))
         save("bare_test.py", BARE)
+        save("live_test.py", LIVE)
         criteria = [{"id": f"c{n}", "description": text} for n, text in enumerate(self.criteria)]
         save("rubric.json", {"criteria": criteria})
         name, argument = self.rule

@@ -18,7 +18,7 @@ from pytest_agentgate.inputs.identity import canonical, slug
 from pytest_agentgate.inputs.text_files import reading
 from pytest_agentgate.model.record import CaseRecord
 from pytest_agentgate.model.run import Run
-from pytest_agentgate.model.run_files import CASES
+from pytest_agentgate.model.run_files import CASES, PLAN, RUN_FILES
 from pytest_agentgate.store.run_folder import parse_case
 from pytest_agentgate.suite.file import load_suite_file
 from pytest_agentgate.traffic.bad_case_file import BadCaseFile
@@ -60,6 +60,7 @@ class Promoted:
 class Promotion:
     def __init__(self, settings: Settings, choice: Choice, masker: Masker) -> None:
         self._root, self._choice, self._masker = settings.root, choice, masker
+        self._labels = settings.labels.resolve()
 
     def run(
         self, source: Path | None, to: Path | None, fields: dict[str, str | None], *, dry_run: bool
@@ -85,6 +86,7 @@ class Promotion:
                 if (target := targets.get(case.suite)) is None:
                     target = targets[case.suite] = (to or self._target(case.suite)).resolve()
                 if target not in files:
+                    self._refuse_own_file(target, path)
                     files[target] = BadCaseFile(target, fields)
                 if files[target].add(row):
                     added += 1
@@ -103,6 +105,15 @@ class Promotion:
         if no_question:
             result.notes.append(f"left out {no_question:,} with no input to ask the agent")
         return result
+
+    def _refuse_own_file(self, target: Path, source: Path) -> None:
+        """The gate's own files look like datasets, and a new row would damage them."""
+        name = relative_path(target, self._root)
+        if target == self._labels:
+            raise UsageError(f"{name} holds the labels; name a dataset")
+        in_a_run = target.name in RUN_FILES and target.with_name(PLAN).exists()
+        if in_a_run or target == source.resolve():
+            raise UsageError(f"{name} is a file of a run's record; name a dataset")
 
     def _cases_file(self, source: Path | None) -> Path:
         if source:

@@ -7,7 +7,6 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.common.storage import load
 from pytest_agentgate.judge_quality.label_store import parse_label, save_labels
-from pytest_agentgate.model.run_files import PLAN, RUN_FILES
 from pytest_agentgate.traffic.masking import Masker
 from pytest_agentgate.traffic.promotion import Choice, Promotion
 from pytest_agentgate.view.runs import Runs
@@ -33,10 +32,6 @@ def promote(runs: Runs, name: str, sent: Any) -> str:
     target = (root / asked.to.strip()).resolve() if asked.to.strip() else None
     if target and not target.is_relative_to(root):
         raise UsageError(f"{asked.to} is outside the project; name a dataset in {root}")
-    if target == settings.labels.resolve():
-        raise UsageError(f"{asked.to} holds the labels; name a dataset")
-    if target and target.name in RUN_FILES and target.with_name(PLAN).exists():
-        raise UsageError(f"{asked.to} is a file of a run's record; name a dataset")
     promotion = Promotion(settings, Choice(ids=[asked.case], suite=asked.suite), Masker())
     done = promotion.run(runs.find(name), target, {}, dry_run=False)
     said = [

@@ -219,6 +219,14 @@ def test_a_file_that_cannot_take_rows_stays_as_it_is(project, promote, name, tex
     assert message in ran.err
 
 
+def test_the_gates_own_files_take_no_rows(project, promote, agentgate):
+    assert "holds the labels" in promote(ROWS, "--to", "gate-labels.jsonl").err
+    (cases,) = project.path.glob(".agentgate/*/*/cases.jsonl")
+    before = cases.read_bytes()
+    assert "a file of a run's record" in agentgate("promote", "--to", str(cases)).err
+    assert cases.read_bytes() == before
+
+
 def test_bad_sources(project, agentgate):
     assert "there is no run" in agentgate("promote").err
     assert "cannot read" in agentgate("promote", "nowhere").err
