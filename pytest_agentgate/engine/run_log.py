@@ -293,7 +293,8 @@ class RunLog:
 
     def _save_recording(self, record: RunRecord) -> None:
         if self._recording and self.settings.record:
-            if record.partial and self.settings.record.exists():
+            # Cases that were left out, or kept from before a resume, keep their recorded runs.
+            if (record.partial or self.kept) and self.settings.record.exists():
                 earlier = load_recording(self.settings.record)
                 self._recording.entries = earlier.entries | self._recording.entries
                 self._recording.code = earlier.code | self._recording.code

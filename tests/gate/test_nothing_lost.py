@@ -99,6 +99,14 @@ def test_trials_whose_bodies_never_ran_are_not_paid_again_and_are_recorded(slow)
     assert slow.gate("--gate-replay=runs.json", out="again").decisions == resumed.decisions
 
 
+def test_resuming_a_finished_run_keeps_its_recording(slow):
+    (slow.path / "slow").unlink()
+    assert slow.gate("--gate-record=runs.json").decision == "pass"
+    assert slow.gate("--gate-resume", "--gate-record=runs.json").decision == "pass"
+    assert slow.gate("--gate-replay=runs.json", out="again").decision == "pass"
+    assert len(lines(slow.path / "calls")) == CASES
+
+
 def test_sigterm_leaves_no_child_running(project):
     child = "import os, time; print(os.getpid(), file=open('pids', 'a')); time.sleep(1e6)"
     project.write("child.py", child)
