@@ -14,7 +14,9 @@ from online_speed import export
 from process import apart, measured
 from tabulate import tabulate
 
-RULES = "rules: [no_pii, {tool_not_called: drop_account}]\n"
+# A row of plain text gives no view of the tools, so only a trace gets a rule on them.
+TEXT_RULES = "rules: [no_pii, {not_contains: forbidden}]\n"
+TOOL_RULES = "rules: [no_pii, {tool_not_called: drop_account}]\n"
 FILES = ["jsonl", "json", "yaml", "csv", "xlsx"]
 TRACES = ["openai", "anthropic", "otlp", "openinference"]
 CODE = """
@@ -123,7 +125,8 @@ def write(folder, count):
     for name in FILES + TRACES:
         source = f"{name}.{name if name in FILES else 'jsonl'}"
         dataset = f"dataset: {{source: {source}, recorded: true}}\n"
-        (folder / f"gate_{name}.yaml").write_text(dataset + RULES)
+        rules = TEXT_RULES if name in FILES else TOOL_RULES
+        (folder / f"gate_{name}.yaml").write_text(dataset + rules)
     (folder / "gate_agent.yaml").write_text(AGENT + SOFT)
     (folder / "gate_pairs.yaml").write_text(PAIRS + SOFT)
     (folder / "code_under_test.py").write_text(CODE)

@@ -54,7 +54,8 @@ def export(number: int) -> dict:
 
 
 def row(number: int) -> dict:
-    return {"id": f"c{number}", "input": f"question {number}", "output": f"answer {number}"}
+    talk = {"input": f"question {number}", "output": f"answer {number}"}
+    return {"id": f"c{number}", **talk, "tool_calls": []}
 
 
 def main(counts: list[int]) -> None:
