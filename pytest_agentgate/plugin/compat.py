@@ -231,10 +231,6 @@ def worker_input(config_or_node: Any) -> dict[str, Any]:
     return getattr(config_or_node, "workerinput", {})
 
 
-def worker_output(config_or_node: Any) -> dict[str, Any]:
-    return getattr(config_or_node, "workeroutput", {})
-
-
 def open_channel(node: Any, receive: Callable[[Any], None]) -> Any:
     """A line to an xdist worker, to be put in its input. `receive` runs on another thread."""
     channel = node.gateway.newchannel()

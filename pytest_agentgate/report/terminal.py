@@ -19,7 +19,6 @@ _ORIGINS = {
     "regrade": "from a regrade",
 }
 _EFFORT = ("median latency", "p95 latency", "tokens", "cost")
-NO_OWNER = "none is set in [tool.agentgate.owners]"
 RATE_NAMES = {
     "accuracy": "accuracy",
     "win_rate": "win rate",
