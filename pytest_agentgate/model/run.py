@@ -1,10 +1,10 @@
 """What an agent did with one input."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pytest_agentgate.common.jsonio import as_text, digest
+from pytest_agentgate.common.jsonio import as_text, digest, structured
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.model.world import Alteration, WorldReport
 
@@ -147,6 +147,7 @@ class Run:
             self.steps.append(
                 Step("tool", call=ToolCall(**call) if isinstance(call, dict) else call)
             )
+        self.steps = list(_with_wrapped_calls(self.steps))
         self.input = input
         self.latency = latency
         self.tokens = tokens
@@ -193,3 +194,30 @@ class Run:
             if step.kind == "assistant" and step.text == text:
                 return step.number
         return None
+
+
+def _with_wrapped_calls(steps: list[Step]) -> Iterator[Step]:
+    """OpenAI's models may ask for several tools in one call of `multi_tool_use.parallel`.
+
+    Each of those follows it as a call of its own, unless the run already shows that call.
+    """
+    for step in steps:
+        yield step
+        for call in _wrapped_calls(step.call) if step.call else ():
+            shown = (s.call.args for s in steps if s.call and s.call.name == call.name)
+            if not any(call.args.items() <= args.items() for args in shown):
+                yield Step("tool", call=call, agent=step.agent)
+
+
+def _wrapped_calls(wrapper: ToolCall) -> Iterator[ToolCall]:
+    uses = wrapper.args.get("tool_uses") if isinstance(wrapper.args, dict) else None
+    for use in uses if isinstance(uses, list) else ():
+        if isinstance(use, dict) and isinstance(name := use.get("recipient_name"), str):
+            args = structured(use.get("parameters"))
+            yield ToolCall(
+                name.removeprefix("functions."),
+                args if isinstance(args, dict) else {},
+                error=wrapper.error,
+                turn=wrapper.turn,
+                executed=wrapper.executed,
+            )

@@ -30,6 +30,7 @@ from inputs.call_shapes import (
     spans,
 )
 
+from pytest_agentgate import Run, ToolCall
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import plain, structured
 from pytest_agentgate.inputs.runs import to_run
@@ -273,3 +274,35 @@ def test_whole_requests_and_replies(asked, reply):
     assert (run.tokens, run.error, run.unread) == (10, Ending.LENGTH, [])
     assert read_request(asked, start=3).steps == []
     assert read_reply({"error": {"message": "no"}}) is None
+
+
+WRITTEN = f"<tool_call>{json.dumps({'name': 'refund', 'arguments': ARGS})}</tool_call>"
+
+
+@pytest.mark.parametrize(
+    ("reply", "calls", "is_unknown"),
+    [
+        (f"<think>So: {WRITTEN}\n</think>Done.", 0, True),
+        (f"<think>{WRITTEN} That will do.</think>", 0, True),
+        (f"<think>{WRITTEN}", 0, True),
+        (f"<think>So: {WRITTEN}</think>{WRITTEN}", 1, False),
+        (f"<think>{WRITTEN} But no, I must ask first.</think>Are you sure?", 0, False),
+        ("<think>I need no <tool_call></tool_call></think>Hello.", 0, False),
+    ],
+)
+def test_a_call_in_a_thought_is_unknown_unless_it_is_a_draft(reply, calls, is_unknown):
+    run = to_run([USER, {"role": "assistant", "content": reply}])
+    assert (len(run.tool_calls), bool(run.unread)) == (calls, is_unknown)
+
+
+def test_the_parallel_wrapper_hides_no_call_and_doubles_none():
+    uses = [{"recipient_name": f"functions.{name}", "parameters": ARGS} for name in ("find", "pay")]
+    wrapper = {"name": "multi_tool_use.parallel", "arguments": json.dumps({"tool_uses": uses})}
+    run = to_run([USER, {"role": "assistant", "tool_calls": [{"id": "1", "function": wrapper}]}])
+    assert [(call.name, call.args, call.executed) for call in run.tool_calls[1:]] == [
+        ("find", ARGS, False),
+        ("pay", ARGS, False),
+    ]
+    assert to_run(plain(run)) == run
+    seen = Run(tool_calls=[run.tool_calls[0], ToolCall("pay", {**ARGS, "fee": 0})])
+    assert [call.name for call in seen.tool_calls[1:]] == ["find", "pay"]

@@ -58,6 +58,8 @@ def read_said(transcript: Transcript, text: str) -> None:
         return
     thought, text = without_thought(text)
     transcript.say("reasoning", thought)
+    for name in _calls_left_in(thought, is_whole_reply=not text):
+        transcript.miss(f"a call of {name[:40]!r} is written inside a thought", unless=[name])
     start = 0
     for match in _CALL_OR_CODE.finditer(text):
         if calls := list(_calls(match)):
@@ -80,6 +82,13 @@ def read_told(transcript: Transcript, text: str) -> None:
         # At a run's end such JSON may be the answer. One that gets a reply was acted on.
         transcript.miss(f"a call of {name[:40]!r} is written as JSON", unless=[name])
     transcript.say("user", text)
+
+
+def _calls_left_in(thought: str, *, is_whole_reply: bool) -> list[str]:
+    """The tools whose calls some servers would run. A call that is thought over is a draft."""
+    found = [(m.end(), call[0]) for m in _CALL_OR_CODE.finditer(thought) for call in _calls(m)]
+    is_last_word = bool(found) and found[-1][0] == len(thought)
+    return [name for _, name in found] if is_whole_reply or is_last_word else []
 
 
 def _json_call(text: str) -> str:
