@@ -1,9 +1,16 @@
 """A judge that the user writes, such as a provider's native client or a local classifier."""
 
+import weakref
 from collections.abc import Awaitable, Mapping
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
+from enum import Enum
 from functools import cache
+from inspect import isroutine
+from pathlib import PurePath
+from re import Pattern
 from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from pydantic import BaseModel
 
 from pytest_agentgate.common.errors import CallError, Outage, UsageError
 from pytest_agentgate.common.jsonio import as_text, digest
@@ -18,6 +25,9 @@ from pytest_agentgate.trial.raised import Raised
 
 T = TypeVar("T")
 Reply = str | Mapping[str, Any]
+_DEEPEST_OPTION = 6
+# By the id of each judge that is alive.
+_first_options: dict[int, str] = {}
 
 
 @runtime_checkable
@@ -25,7 +35,7 @@ class JudgeProtocol(Protocol):
     """Any object with a `model` and an `ask`, sync or async, is a judge.
 
     Its replies are cached if it also has a `version`, which you change when it would judge
-    otherwise for a reason that its class's source does not show.
+    otherwise for a reason that neither its class's source nor its plain attributes show.
 
     Example:
         class Native:
@@ -54,8 +64,9 @@ class OwnJudge:
         )
         self.info = JudgeInfo(judge.model, fingerprint)
         self.judge, self._meter, self._replies = judge, meter, replies
-        # The gate cannot see the object's options or weights change. A version vouches for them.
-        self._address = None if version is None else ()
+        # The gate cannot see the object's weights change. A version vouches for them. Its
+        # attributes may hold a port or a key, so they part caches and make no qualification stale.
+        self._address = None if version is None else (_options(judge),)
 
     async def ask(self, question: Question[T]) -> T:
         return await self._replies.answer(self.info, question, self._call, address=self._address)
@@ -87,6 +98,31 @@ class OwnJudge:
             raise (Outage if is_outage else CallError)(raised.message) from None
         self._meter.charge(self._meter.priced(model, question.tokens, estimate_tokens(text)))
         return text
+
+
+def _options(judge: object) -> str:
+    """A digest of the attributes as they first were, since a judge may count its calls in them."""
+    if id(judge) in _first_options:
+        return _first_options[id(judge)]
+    options = digest(_plain_data(object.__getstate__(judge), _DEEPEST_OPTION))
+    if hasattr(judge, "__weakref__"):
+        _first_options[id(judge)] = options
+        weakref.finalize(judge, _first_options.pop, id(judge))
+    return options
+
+
+def _plain_data(value: Any, depth: int) -> Any:
+    """What is the same in every process. Of a client or a model, that is only its class."""
+    if isinstance(value, str | int | float | PurePath | Enum | Pattern | None):
+        return repr(value)
+    if is_dataclass(value) or isinstance(value, BaseModel):
+        value = object.__getstate__(value)
+    if depth and isinstance(value, dict):
+        return [[_plain_data(part, depth - 1) for part in item] for item in value.items()]
+    if depth and isinstance(value, list | tuple | set | frozenset):
+        items = [_plain_data(item, depth - 1) for item in value]
+        return items if isinstance(value, list | tuple) else sorted(items, key=as_text)
+    return code_fingerprint(value) if isroutine(value) else type(value).__qualname__
 
 
 @cache

@@ -76,6 +76,39 @@ def test_it_is_cached_once_it_has_a_version_and_until_that_or_its_code_changes(
     assert [calls(version=2), calls(version=2, word="excellent")] == [2, 2]
 
 
+def test_judges_of_one_class_and_version_share_replies_only_if_their_options_agree(project):
+    def gate(word):
+        project.module(f"""
+            class Keyword:
+                model, version = "keyword", 1
+
+                def __init__(self, word):
+                    self.words, self.client, self.calls = {{word}}, object(), 0
+
+                def ask(self, question):
+                    self.calls += 1
+                    text = question.runs[0].text
+                    band = int(bool(self.words & set(text.split())))
+                    return {{"helps": {{"reason": "", "quotes": [text], "band": band}}}}
+
+            @pytest.fixture(scope="session")
+            def judge():
+                return Keyword({word!r})
+
+            @pytest.mark.dataset([{{"input": n, "output": "good"}} for n in "abc"], recorded=True)
+            @pytest.mark.rubric({RUBRIC})
+            def test_it(): ...
+        """)
+        gated = project.gate("--gate-concurrency=1")
+        return gated.decision, gated.run["usage"]["calls"]
+
+    assert [gate("good"), gate("excellent"), gate("good")] == [
+        ("pass", 3),
+        ("block", 3),
+        ("pass", 0),
+    ]
+
+
 def test_it_is_recorded_and_serves_the_command_line(project, monkeypatch):
     own(project, monkeypatch)
     project.gate("--gate-record=tape.json")
