@@ -93,6 +93,9 @@ async def _completed(client: http.Client, request: http.Request, recorder: Recor
     """A bare model cannot have acted, so any passing fault of the server's is tried again."""
     for attempt in range(1, web.MOST_ATTEMPTS + 1):
         reply, headers = await _attempt(client, request, recorder)
+        if reply.status == 400 and (renamed := _with_newer_cap(request, reply)):
+            request = renamed
+            continue
         if reply.status not in web.OUTAGES or attempt == web.MOST_ATTEMPTS:
             break
         await web.pause(headers, attempt)
@@ -102,6 +105,15 @@ async def _completed(client: http.Client, request: http.Request, recorder: Recor
         return reply.whole("chat")
     except MISSHAPEN:
         return text
+
+
+def _with_newer_cap(request: http.Request, refusal: ModelReply) -> http.Request | None:
+    """OpenAI's reasoning models refuse `max_tokens`, and name the field that replaces it."""
+    body = dict(request.body)
+    if "max_tokens" not in body or b"max_completion_tokens" not in refusal.body:
+        return None
+    body.setdefault("max_completion_tokens", body.pop("max_tokens"))
+    return replace(request, body=body)
 
 
 async def _attempt(

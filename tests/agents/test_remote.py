@@ -244,6 +244,13 @@ def test_a_chat_agent_in_a_fixture_holds_a_conversation(project, endpoint):
     assert (last.body["temperature"], last.headers["authorization"][:10]) == (0.5, "Bearer sk-")
 
 
+def test_a_model_that_refuses_max_tokens_gets_the_newer_field(project, endpoint):
+    refusal = Reply("Use 'max_completion_tokens' instead.", status=400)
+    endpoint.script = lambda request: refusal if "max_tokens" in request.body else Reply("ok")
+    assert gate(project, {"chat": {"model": "m", "max_tokens": 50}}).decision == "pass"
+    assert endpoint.requests[-1].body["max_completion_tokens"] == 50
+
+
 def test_the_openai_key_goes_to_no_other_endpoint(project, endpoint, service):
     gated = gate(project, {"chat": {"model": "m", "base_url": service.url}})
     assert "not a chat completion" in gated.text
