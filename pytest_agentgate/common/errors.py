@@ -36,11 +36,18 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"choose from: {', '.join(names) or '(none)'}"
 
 
-def is_outage(error: BaseException | None) -> bool:
-    """Whether a service was out of reach. HTTP libraries raise their own errors from these."""
+def is_outage(error: BaseException | None, *, any_timeout: bool = True) -> bool:
+    """Whether a service was out of reach. HTTP libraries raise their own errors from these.
+
+    Without `any_timeout`, a timeout counts only beneath an error that holds the request which
+    got no answer. Any other may be that of code which was merely slow.
+    """
     seen: set[int] = set()
     while error is not None and id(error) not in seen:
-        if isinstance(error, Outage | ConnectionError | TimeoutError):
+        any_timeout = any_timeout or "request" in dir(error)
+        if isinstance(error, Outage | ConnectionError):
+            return True
+        if isinstance(error, TimeoutError) and any_timeout:
             return True
         if getattr(error, "status_code", None) in (429, 502, 503, 504):
             return True

@@ -32,7 +32,8 @@ class Fault:
 
     @classmethod
     def of(cls, culprit: Culprit, error: BaseException) -> "Fault":
-        return cls(culprit, str(error), kind="outage" if is_outage(error) else "other")
+        outage = is_outage(error, any_timeout=False)
+        return cls(culprit, str(error), kind="outage" if outage else "other")
 
 
 @dataclass(slots=True)

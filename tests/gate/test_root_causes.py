@@ -93,3 +93,39 @@ def test_a_cause_is_right_or_unknown_and_comes_with_no_stock_advice(project):
     assert {group["action"] for group in groups} == {""}
     banned = next(group for group in groups if "假一赔十" in group["title"])
     assert banned["count"] == 3
+
+
+SLOW = """
+    import asyncio
+    import socket
+
+    import httpx
+
+    async def bot(fault):
+        if fault == "endless":
+            await asyncio.Event().wait()
+        if fault == "own_deadline":
+            await asyncio.wait_for(asyncio.Event().wait(), 0.01)
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            await CLIENT.get(f"http://127.0.0.1:{silent.getsockname()[1]}")
+
+    CLIENT = httpx.AsyncClient(timeout=0.05)
+
+    @pytest.fixture(scope="session")
+    def agent():
+        return bot
+
+    @pytest.mark.dataset([{"id": f, "input": f} for f in ("endless", "own_deadline", "silence")])
+    @pytest.mark.hard_gate(rules.contains("done"))
+    def test_slow(): ...
+"""
+
+
+def test_a_timeout_is_an_outage_only_if_a_service_did_not_answer(project):
+    project.module(SLOW)
+    groups = project.gate("--gate-agent-timeout=1").run["diagnosis"]
+    assert {case["id"]: group["cause"] for group in groups for case in group["cases"]} == {
+        "endless": "unknown",
+        "own_deadline": "unknown",
+        "silence": "environment",
+    }
