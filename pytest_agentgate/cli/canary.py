@@ -8,9 +8,9 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.extras.rollout.breaker import record_decision, reset, roll_back
 from pytest_agentgate.extras.rollout.canary import canary
 from pytest_agentgate.extras.rollout.options import add_assignments, add_source_options, plan_from
-from pytest_agentgate.extras.rollout.run_folder import run_in, store
-from pytest_agentgate.model.rollout import CanaryDecision, CanaryResult
-from pytest_agentgate.release.audit_log import default_log, locked_log
+from pytest_agentgate.extras.rollout.run_folder import run_in, store, stored_breaker
+from pytest_agentgate.model.rollout import Breaker, CanaryDecision, CanaryResult
+from pytest_agentgate.release.audit_log import State, default_log, locked_log
 from pytest_agentgate.release.rollout_plan import Plan
 from pytest_agentgate.report.lift_wording import interval_text, lift_text
 from pytest_agentgate.report.tables import table
@@ -39,19 +39,31 @@ def run(args: argparse.Namespace) -> int:
     audit = args.audit or (default_log(args.plan) if args.plan else None)
     if args.execute_rollback and not plan.rollback:
         raise UsageError("--execute-rollback needs a plan with `rollback: {command: ...}`")
-    if args.reset is not None and not (audit and args.reset.strip()):
-        raise UsageError("--reset needs a reason, and the --plan or --audit whose breaker it is")
+    if args.reset is not None and not ((audit or args.run) and args.reset.strip()):
+        raise UsageError(
+            "--reset needs a reason, and the --plan, --audit or --run whose breaker it is"
+        )
+    # A rollback that is stored in the run blocks its release, so only a reset may replace it.
+    stored = Breaker()
     if args.run:
         run_in(args.run)
-    result = _audited(args, plan, audit) if audit else canary(args.file, plan)
+        stored = stored_breaker(args.run)
+    if audit:
+        result = _audited(args, plan, audit, stored)
+    else:
+        result = canary(args.file, plan, None if args.reset else State(breaker=stored))
+        if args.reset and stored.tripped:
+            result.notes.append(f"the rollback of day {stored.day} was reset: {args.reset}")
     if args.run:
         store(args.run, result)
     show(args, result, _text(result))
     return EXIT_STATUS[result.decision]
 
 
-def _audited(args: argparse.Namespace, plan: Plan, audit: Path) -> CanaryResult:
+def _audited(args: argparse.Namespace, plan: Plan, audit: Path, stored: Breaker) -> CanaryResult:
     with locked_log(audit) as log:
+        if stored.tripped and not (log.state.breaker.tripped or log.has_tripped_as(stored)):
+            log.state.breaker = stored
         resetting = bool(args.reset) and log.state.breaker.tripped
         # Decided first: bad input must leave the breaker as it was.
         result = canary(args.file, plan, None if resetting else log.state)

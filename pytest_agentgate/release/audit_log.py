@@ -47,15 +47,25 @@ class AuditLog:
 
     def last_decision(self) -> dict[str, Any] | None:
         """The latest decision's line, unless a reset has started the ramp again since."""
+        for entry in self._newest_first():
+            if entry["event"] in ("decision", "reset"):
+                return entry if entry["event"] == "decision" else None
+        return None
+
+    def has_tripped_as(self, breaker: Breaker) -> bool:
+        """Whether that trip is in this log, which then knows if it was reset."""
+        logged = (entry["state"]["breaker"] for entry in self._newest_first())
+        return any((b["day"], b["reasons"]) == (breaker.day, breaker.reasons) for b in logged)
+
+    def _newest_first(self) -> Iterator[dict[str, Any]]:
         for line in reversed(self._lines):
             try:
-                entry: dict[str, Any] = json.loads(line)
-                event = entry["event"]
-            except (ValueError, TypeError, KeyError):
+                entry = json.loads(line)
+            except ValueError:
                 raise self._damaged() from None
-            if event in ("decision", "reset"):
-                return entry if event == "decision" else None
-        return None
+            if not (isinstance(entry, dict) and {"event", "state"} <= entry.keys()):
+                raise self._damaged()
+            yield entry
 
     def _damaged(self) -> UsageError:
         return UsageError(f"{self.path} is not a whole audit log; restore it from a copy")

@@ -57,3 +57,21 @@ def test_a_gain_in_another_metric_is_not_the_plans(agentgate, simulate, point):
     agentgate("canary", rows, "--run=run", plan=PLAN, metric="clicks")
     status, message = point()
     assert (status, "decides by gmv" in message) == ("missing", True)
+
+
+@pytest.mark.parametrize("first", [{}, {"plan": PLAN}])
+@pytest.mark.parametrize("later", [{}, {"plan": PLAN}])
+def test_a_stored_rollback_stands_until_it_is_reset(agentgate, simulate, point, first, later):
+    agentgate("canary", simulate(1, 0.6), "--run=run", **first)
+    gain = simulate(1, 1.5)
+    assert agentgate("canary", gain, "--run=run", **later).decision == "rollback"
+    assert read_run(Path("run")).metrics.business_lift["decision"] == "rollback"
+    assert agentgate("canary", gain, "--run=run", "--reset=mended", **later).decision == "ramp"
+    assert read_run(Path("run")).metrics.business_lift["decision"] == "ramp"
+
+
+def test_a_reset_of_the_plan_also_frees_the_run(agentgate, simulate, point):
+    agentgate("canary", simulate(1, 0.6), "--run=run", plan=PLAN)
+    agentgate("canary", simulate(1, 1.5), "--reset=mended", plan=PLAN)
+    agentgate("canary", simulate(1, 1.5), "--run=run", plan=PLAN)
+    assert point()[0] == "met"
