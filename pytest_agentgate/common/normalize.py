@@ -120,6 +120,11 @@ def _as_typed(character: str) -> str:
     return "".join(visible).translate(_PUNCTUATION)
 
 
+def is_unspaced(text: str) -> bool:
+    """Whether it has a script in which no space shows where a word ends."""
+    return bool(re.search(f"[{_UNSPACED}]", text))
+
+
 def find_phrase(
     text: str, phrase: str, *, ignore_case: bool = False, whole_word: bool = False
 ) -> Span | None:

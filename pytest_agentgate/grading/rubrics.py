@@ -9,6 +9,7 @@ from typing import Any
 from pytest_agentgate import judge
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import digest
+from pytest_agentgate.common.normalize import is_unspaced
 from pytest_agentgate.common.validation import Count, Share, Spec
 from pytest_agentgate.inputs.files import read_document, read_text
 from pytest_agentgate.judge.prompts import PairPrompt, ScoringPrompt
@@ -93,10 +94,24 @@ def load_rubric(spec: RubricSpec, base: Path, rule_makers: RuleMakers) -> Loaded
         if criterion.rule is not None:
             try:
                 rule = parse_rule(criterion.rule, base, rule_makers)
+                if (rubric.provenance or {}).get("method") == "mined":
+                    _refuse_fragment(criterion.rule)
             except UsageError as error:
                 raise UsageError(f"{where}: criterion {criterion.id!r}: {error}") from None
             rules[criterion.id] = rule.labelled(None, criterion.layer, criterion.dimension)
     return LoadedRubric(rubric.model_copy(update=changes), spec.min_score, rules)
+
+
+def _refuse_fragment(rule: Any) -> None:
+    """A keyword that was mined from Chinese text is any two neighbouring characters."""
+    for arguments in rule.values() if isinstance(rule, dict) else ():
+        if isinstance(arguments, dict) and arguments.get("whole_word"):
+            text = str(arguments.get("text", ""))
+            if is_unspaced(text):
+                raise UsageError(
+                    f"{text!r} was mined as a word, but may be a fragment of one; run "
+                    "`agentgate mine` again, or delete `whole_word` if it is what you mean"
+                )
 
 
 def _find(source: str, base: Path) -> Path:

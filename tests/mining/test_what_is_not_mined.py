@@ -4,9 +4,12 @@ import json
 import random
 
 import numpy as np
+import pytest
 
+from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.extras.mining.candidates import Candidate, Table
 from pytest_agentgate.extras.mining.merging import by_behaviour
+from pytest_agentgate.grading.rubrics import RubricSpec, load_rubric
 
 
 def offered(mined):
@@ -89,3 +92,16 @@ def test_opposite_bounds_each_get_their_condition(agentgate):
         del row["input"]["cold"]
     notes = agentgate.mine(rows, "--no-model", "--memory=other")["notes"]
     assert "would fail 100% of the chosen sides" in notes[0]
+
+
+def test_without_the_model_it_says_that_chinese_wording_was_not_read(agentgate):
+    mined = agentgate.mine(answers("亲，非常抱歉", "亲，那是快递"), "--no-model")
+    assert "Chinese wording was not examined" in " ".join(mined["notes"])
+
+
+def test_a_rubric_with_a_mined_fragment_is_refused_and_ones_own_phrase_is_not(tmp_path):
+    rule = {"contains": {"text": "常抱", "whole_word": True}}
+    own = {"criteria": [{"id": "sorry", "rule": rule}]}
+    assert list(load_rubric(RubricSpec(source=own), tmp_path, {}).rules) == ["sorry"]
+    with pytest.raises(UsageError, match=r"criterion 'sorry': '常抱' .* `agentgate mine` again"):
+        load_rubric(RubricSpec(source=own | {"provenance": {"method": "mined"}}), tmp_path, {})

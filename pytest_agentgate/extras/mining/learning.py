@@ -12,6 +12,7 @@ from pytest_agentgate.common.text import counted, listed
 from pytest_agentgate.extras.mining import merging
 from pytest_agentgate.extras.mining.asking import Model
 from pytest_agentgate.extras.mining.candidates import Candidate, Checked, Table
+from pytest_agentgate.extras.mining.chinese import is_chinese
 from pytest_agentgate.extras.mining.coded import applied, coded_candidates
 from pytest_agentgate.extras.mining.comparison import compare, comparison_questions
 from pytest_agentgate.extras.mining.differences import differences
@@ -89,6 +90,8 @@ class Learning:
         elif self._written and not model:
             untried = counted(len(self._written), "rule")
             self.notes.append(f"not tried without the model: {untried} written in words")
+        if not model and is_chinese(features):
+            self.notes.append("Chinese wording was not examined: only the model can read it")
         if features.left_out:
             self.notes.append(
                 f"only the {MOST_FIELDS} most common fields were looked at, not "
