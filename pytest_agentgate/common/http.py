@@ -4,6 +4,7 @@ import ipaddress
 import logging
 import os
 import re
+import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -54,7 +55,7 @@ class Client:
         try:
             proxy = proxy_for(url)
             transport = library.AsyncHTTPTransport(
-                verify=_ssl_context(),
+                verify=_ssl_context(urlsplit(url).scheme),
                 proxy=library.Proxy(proxy) if proxy else None,
                 limits=library.Limits(max_keepalive_connections=1 if keep_alive else 0),
             )
@@ -117,8 +118,11 @@ def _own_client_class() -> Any:
 
 
 @cache
-def _ssl_context() -> Any:
+def _ssl_context(scheme: str) -> Any:
     """Shared, since loading the certificates takes longer than a request."""
+    if scheme == "http":
+        # It is never used, and trusts nobody.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return _library().create_ssl_context()
 
 

@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 # The scripts that are written without spaces: Chinese characters and Japanese kana.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -96,9 +97,14 @@ def normalize(text: str | Rewritten, *, keep_layout: bool = False) -> Rewritten:
         form = form.sub(_characters(), lambda match: _as_typed(match[0]))
     if keep_layout:
         return form
-    form = form.sub(_MARKDOWN, lambda match: match["text"] or "")
-    form = form.sub(_SPACING, lambda match: "\n" if "\n" in match[0] else " ")
-    return form.sub(_OPTIONAL_SPACE, lambda match: "")
+    if _has_any(form.text, "*_`~\\"):
+        form = form.sub(_MARKDOWN, lambda match: match["text"] or "")
+    # The only space that is printable is the plain one.
+    if "  " in form.text or not form.text.isprintable():
+        form = form.sub(_SPACING, lambda match: "\n" if "\n" in match[0] else " ")
+    if " %" in form.text or not form.text.isascii():
+        form = form.sub(_OPTIONAL_SPACE, lambda match: "")
+    return form
 
 
 @cache
@@ -129,25 +135,56 @@ def find_phrase(
     text: str, phrase: str, *, ignore_case: bool = False, whole_word: bool = False
 ) -> Span | None:
     """Where `text` first says `phrase`, however either is typeset."""
+    wanted = _phrase(phrase, ignore_case, whole_word)
     # The text is also searched as it stands, since normalising looks at a character's neighbours,
-    # and a phrase has none at its ends. A phrase with no letter or digit is about the very marks.
-    forms = [(Rewritten(text), phrase, " ")]
-    if any(map(str.isalnum, phrase)):
-        # Whoever writes Markdown or a line break into a phrase is asking about the layout.
-        layout = "\n" in phrase or any(not m["text"] for m in _MARKDOWN.finditer(phrase))
-        forms.append((_normalized(text, layout), _normalized(phrase, layout).text, "[ \n]"))
-        if not layout and _MARKUP.search(text):
-            forms.append((_rendered(text), _normalized(phrase, layout).text, "[ \n]"))
-    for form, wanted, space in forms:
+    # and a phrase has none at its ends.
+    if match := wanted.as_written.search(text):
+        return match.span()
+    if wanted.normalized is None:
+        return None
+    forms = [_normalized(text, wanted.has_layout)]
+    if not wanted.has_layout and _has_markup(text):
+        forms.append(_rendered(text))
+    for form in forms:
+        if match := wanted.normalized.search(form.text):
+            return form.original_span(*match.span())
+    return None
+
+
+class _Phrase(NamedTuple):
+    as_written: re.Pattern[str]
+    # None for a phrase with no letter or digit, which is about the very marks.
+    normalized: re.Pattern[str] | None
+    # Whoever writes Markdown or a line break into a phrase is asking about the layout.
+    has_layout: bool
+
+
+@lru_cache(maxsize=1024)
+def _phrase(phrase: str, ignore_case: bool, whole_word: bool) -> _Phrase:
+    def compiled(wanted: str, space: str) -> re.Pattern[str]:
         pattern = space.join(map(re.escape, wanted.split(" ")))
         # Chinese has no spaces, so only a Latin letter or a digit continues a word.
         if whole_word and re.match(_WORD_CHARACTER, wanted):
             pattern = f"(?<!{_WORD_CHARACTER}){pattern}"
-        if whole_word and re.match(_WORD_CHARACTER, wanted[-1]):
+        if whole_word and re.match(_WORD_CHARACTER, wanted[-1:]):
             pattern += f"(?!{_WORD_CHARACTER})"
-        if match := re.search(pattern, form.text, re.IGNORECASE if ignore_case else 0):
-            return form.original_span(*match.span())
-    return None
+        return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+
+    as_written = compiled(phrase, " ")
+    if not any(map(str.isalnum, phrase)):
+        return _Phrase(as_written, None, True)
+    layout = "\n" in phrase or any(not m["text"] for m in _MARKDOWN.finditer(phrase))
+    wanted = normalize(phrase, keep_layout=layout).text
+    return _Phrase(as_written, compiled(wanted, "[ \n]"), layout)
+
+
+def _has_markup(text: str) -> bool:
+    return _has_any(text, "]>&") and bool(_MARKUP.search(text))
+
+
+def _has_any(text: str, characters: str) -> bool:
+    """Far quicker than a pattern that starts with a choice, and so worth asking first."""
+    return any(map(text.__contains__, characters))
 
 
 @lru_cache(maxsize=64)

@@ -20,6 +20,7 @@ _FRAGMENT = 12
 # A header or a variable with more values than this holds one-time tokens, which would fill memory.
 _MOST_VALUES = 50
 # What `seal` leaves: whether it was most of a secret, the tag of the spelling, and the slice of it.
+_SEAL_START = "[redacted "
 _SEAL = re.compile(r"\[redacted (secret|part) ([0-9a-f]{5}) (\d{1,6})-(\d{1,6})\]")
 # The fields of the gate's own records by which results pair up. The project chose their values.
 # A record names further ones in its `IDENTIFIERS`.
@@ -65,7 +66,7 @@ class _Index:
             return False
         data = text.encode(errors="replace")
         clear = self._words.isdisjoint(_words(data, 0)) and self._words.isdisjoint(_words(data, 4))
-        return not clear or any(spelling in text for spelling in self._short_written)
+        return not clear or any(map(text.__contains__, self._short_written))
 
     def find(self, text: str) -> Iterator[_Found]:
         """From left to right, each as long as it can be."""
@@ -132,6 +133,8 @@ _lock = threading.RLock()
 
 def _current() -> _Index:
     global _index
+    if index := _index:
+        return index
     with _lock:
         _index = _index or _Index(_known)
         return _index
@@ -194,7 +197,8 @@ def forget() -> None:
 
 def redact(text: str) -> str:
     """`text` for a reader."""
-    return _SEAL.sub(MASK, seal(text))
+    text = seal(text)
+    return _SEAL.sub(MASK, text) if _SEAL_START in text else text
 
 
 def seal(text: str) -> str:
@@ -225,8 +229,9 @@ def unseal(value: Any) -> Any:
 
 def reveals_secret(text: str) -> bool:
     """Whether `text` holds most of a known secret, or did when it was sealed."""
-    sealed = any(match[1] == "secret" for match in _SEAL.finditer(text))
-    return sealed or any(found.gives_it_away for found in _current().find(text))
+    if _SEAL_START in text and any(match[1] == "secret" for match in _SEAL.finditer(text)):
+        return True
+    return any(found.gives_it_away for found in _current().find(text))
 
 
 def safe_json(value: Any, *, indent: int | None = None) -> str:

@@ -107,22 +107,25 @@ def _lack(case: Case, run: Run) -> tuple[str, str] | None:
         return None if calls and not calls[-1].executed else ("empty", "its answer is blank")
     if not without_thought(text)[1]:
         return "empty", "it gave its thinking, and no answer"
-    shown = repr(clip(text, 80))
     if output is False:
         return None if _is_yes_or_no(case) else ("empty", "it returned False")
     if isinstance(output, tuple) and output and output[0] is None:
-        return "empty", f"it returned {shown}, with None in the answer's place"
+        return "empty", f"it returned {_shown(text)}, with None in the answer's place"
     data = structured(text)
     if _is_error_object(data):
-        return "error", f"it returned an error: {shown}"
+        return "error", f"it returned an error: {_shown(text)}"
     is_nan = isinstance(output, float) and math.isnan(output)
     if is_nan or text in _PRINTED_NOTHING or _EMPTY_FENCE.fullmatch(text) or _is_empty(data):
-        return "empty", f"its answer is empty: {shown}"
+        return "empty", f"its answer is empty: {_shown(text)}"
     if text in _STATUS_LINES or _CRASH.match(text):
-        return "error", f"it returned an error: {shown}"
+        return "error", f"it returned an error: {_shown(text)}"
     if _WEB_PAGE.match(text) and _SERVERS_PAGE.search(text):
-        return "error", f"it returned a login or error page: {shown}"
+        return "error", f"it returned a login or error page: {_shown(text)}"
     return None
+
+
+def _shown(text: str) -> str:
+    return repr(clip(text, 80))
 
 
 def _is_yes_or_no(case: Case) -> bool:

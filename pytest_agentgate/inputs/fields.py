@@ -131,21 +131,25 @@ class Fields(dict[Any, Any]):
     __slots__ = ()
 
     def __missing__(self, name: Any) -> Any:
-        if isinstance(name, str):
-            wanted = name_key(name)
-            for key, value in self.items():
-                if isinstance(key, str) and name_key(key) == wanted:
-                    return value
-        raise KeyError(name)
+        value = self.get(name, self)
+        if value is self:
+            raise KeyError(name)
+        return value
 
     def __contains__(self, name: object) -> bool:
         return self.get(name, self) is not self
 
     def get(self, name: Any, default: Any = None) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            return default
+        if name not in self.keys() and isinstance(name, str):
+            name = _key_named(name, tuple(self))
+        return dict.get(self, name, default)
+
+
+@lru_cache(maxsize=4096)
+def _key_named(name: str, keys: tuple[Any, ...]) -> str:
+    """The rows of a dataset have the same keys, and each is asked for the same names."""
+    wanted = name_key(name)
+    return next((key for key in keys if isinstance(key, str) and name_key(key) == wanted), name)
 
 
 def text_of(value: Any) -> str:

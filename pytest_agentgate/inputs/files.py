@@ -13,7 +13,7 @@ from pytest_agentgate.inputs.table_layout import name_key
 from pytest_agentgate.inputs.tables import Columns, csv_rows
 from pytest_agentgate.inputs.text_files import read_text
 
-__all__ = ["SUFFIXES", "Row", "read_document", "read_rows", "read_text"]
+__all__ = ["SUFFIXES", "Row", "parse_yaml_text", "read_document", "read_rows", "read_text"]
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _YAML = (".yaml", ".yml")
@@ -34,6 +34,13 @@ def read_document(path: Path) -> Any:
     if second := next(documents, None):
         raise UsageError(f"{path}:{second.line}: a second document starts here; remove the ---")
     return first.value if first else None
+
+
+def parse_yaml_text(text: str, where: str) -> Any:
+    """The YAML library is loaded only for a run that needs it."""
+    from pytest_agentgate.inputs.yaml_files import parse_yaml
+
+    return parse_yaml(text, where)
 
 
 def read_rows(path: Path, columns: Columns = COLUMNS, encoding: str | None = None) -> Iterator[Row]:

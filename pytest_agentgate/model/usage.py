@@ -43,6 +43,8 @@ class Usage:
         return (self.cost or 0.0) + (self.priced_cost or 0.0)
 
     def add(self, other: "Usage", times: int = 1) -> None:
+        if other == _NOTHING:
+            return
         for name in _COUNTS:
             if count := getattr(other, name):
                 setattr(self, name, getattr(self, name) + times * count)
@@ -50,6 +52,9 @@ class Usage:
         self.priced_cost = _plus(self.priced_cost, other.priced_cost, times)
         self.saved_cost = _plus(self.saved_cost, other.saved_cost, times)
         self.agent_cost = None if self.unpriced else self.priced_cost
+
+
+_NOTHING = Usage()
 
 
 def _plus(money: float | None, more: float | None, times: int) -> float | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.heap import collecting_seldom
+from pytest_agentgate.common.heap import collecting_seldom, present_objects_unswept
 from pytest_agentgate.common.options import OPTIONS
 from pytest_agentgate.common.secrets import protecting_environment, redact
 from pytest_agentgate.common.settings import Settings, load_settings
@@ -43,6 +43,7 @@ def activate(config: pytest.Config) -> None:
     config.add_cleanup(for_this_run.close)
     for_this_run.enter_context(protecting_environment())
     for_this_run.enter_context(collecting_seldom())
+    for_this_run.enter_context(present_objects_unswept())
     # pytest would otherwise escape a whole message, Chinese too, for one emoji.
     tolerate_console()
     try:

@@ -18,6 +18,7 @@ from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import printable
 from pytest_agentgate.engine.session import Session
 from pytest_agentgate.model.case import Case
+from pytest_agentgate.plugin import compat
 from pytest_agentgate.plugin.body import Body
 from pytest_agentgate.plugin.markers import gate_marks, is_test, misspelt_marker
 from pytest_agentgate.plugin.suite_spec import suite_spec
@@ -94,9 +95,9 @@ class Collection:
                 made = yield
         finally:
             self._generating = None
-        self._assign(
-            made if isinstance(made, list) else [made], GatedCase(suite, Case(name), agent, body)
-        )
+        if items := made if isinstance(made, list) else [made]:
+            compat.share_place(items)
+        self._assign(items, GatedCase(suite, Case(name), agent, body))
         return made
 
     @pytest.hookimpl(trylast=True)

@@ -7,7 +7,7 @@ so it imports nothing else until it is needed.
 import inspect
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
@@ -135,7 +135,20 @@ def replace_runtest(item: pytest.Function, runtest: Callable[[], None] | None) -
 
 def report_at(item: pytest.Item, path: Path) -> None:
     """Make the item's reports point at `path`, and not at its function."""
-    item.reportinfo = lambda: (path, 0, item.name)  # type: ignore[method-assign]
+    _report_as(item, (path, 0, item.name))
+
+
+def share_place(items: Sequence[pytest.Item]) -> None:
+    """pytest would look up their one function's file on disk again for each of its items."""
+    path, line, name = items[0].reportinfo()
+    if name.endswith(items[0].name):
+        owner = name.removesuffix(items[0].name)
+        for item in items:
+            _report_as(item, (path, line, owner + item.name))
+
+
+def _report_as(item: pytest.Item, info: tuple[Any, int | None, str]) -> None:
+    item.reportinfo = lambda: info  # type: ignore[method-assign]
 
 
 def report_without_item(

@@ -20,7 +20,8 @@ to you. Report only faults of these kinds:
 - conflict: two instructions that apply to the same situation and cannot both be followed, or one \
 rule that is stated with two different limits. Quote both. Rules for different situations, and a \
 rule with its stated exception, are no conflict.
-- unranked: two aims that pull against each other, where nothing says which wins. Quote both.
+- unranked: two aims that pull against each other, where nothing says which wins. An aim to get \
+as much as possible beside a flat ban on spending what that takes is such a pair. Quote both.
 - unbounded: an output field whose range or list of values is stated nowhere. Quote where the \
 field is introduced.
 - missing: a prohibition or a limit in a <policy> that no <prompt> states in any words. Quote it \

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import plain
 from pytest_agentgate.common.text import clip
+from pytest_agentgate.inputs.files import parse_yaml_text
 from pytest_agentgate.inputs.formats.nunjucks import js_json, js_text
 from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, builtin, measure
@@ -151,8 +152,6 @@ def _objects_in(text: str) -> Iterator[Any]:
 
 def _loose_object(text: str, start: int) -> tuple[Any, int]:
     """promptfoo also takes what reads as YAML between braces, and closes those left open."""
-    from pytest_agentgate.inputs.yaml_files import parse_yaml
-
     depth, end = 0, len(text)
     for brace in _BRACE.finditer(text, start):
         depth += 1 if brace[0] == "{" else -1
@@ -160,7 +159,7 @@ def _loose_object(text: str, start: int) -> tuple[Any, int]:
             end = brace.end()
             break
     with suppress(UsageError):
-        return parse_yaml(text[start:end] + "}" * depth, "the answer"), end
+        return parse_yaml_text(text[start:end] + "}" * depth, "the answer"), end
     return None, start + 1
 
 
@@ -168,9 +167,9 @@ def _json(text: str, assertion: _Assertion, run: Run) -> bool:
     found = _as_json(text) if assertion.type.endswith("is-json") else list(_objects_in(text))
     if not (schema := assertion.value):
         return bool(found)
-    from pytest_agentgate.inputs.yaml_files import parse_yaml
-
-    validator = _validator(parse_yaml(schema, "the schema") if isinstance(schema, str) else schema)
+    validator = _validator(
+        parse_yaml_text(schema, "the schema") if isinstance(schema, str) else schema
+    )
     return any(map(validator.is_valid, found))
 
 

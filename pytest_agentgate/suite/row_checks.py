@@ -9,8 +9,8 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import as_text, digest, dumps, structured
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.grading.case_rubrics import filled
+from pytest_agentgate.inputs.files import parse_yaml_text
 from pytest_agentgate.inputs.values import scalar
-from pytest_agentgate.inputs.yaml_files import parse_yaml
 from pytest_agentgate.model.case import Case
 from pytest_agentgate.rules.base import Rule
 from pytest_agentgate.rules.parsing import RuleMakers, parse_rule, rule_specs
@@ -148,7 +148,7 @@ def _specs(value: Any) -> list[Any]:
         return rule_specs(value)
     lines = [line.rstrip() for line in value.strip().splitlines() if line.strip()]
     if lines and (lines[0][0] in "[{" or any(line[0].isspace() for line in lines)):
-        return rule_specs(parse_yaml(value, "the cell"))
+        return rule_specs(parse_yaml_text(value, "the cell"))
     return [_line_spec(_BULLET.sub("", line)) for line in lines]
 
 
@@ -158,7 +158,7 @@ def _line_spec(line: str) -> Any:
     short = _SHORT_RULE.fullmatch(line)
     if not short:
         try:
-            return parse_yaml(line, "the cell")
+            return parse_yaml_text(line, "the cell")
         except UsageError as error:
             remedy = "put a text that starts with [ or { in single quotes"
             raise UsageError(f"{error}; {remedy}") from None

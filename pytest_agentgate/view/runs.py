@@ -1,6 +1,5 @@
 """The runs in one folder: their list, and each one's page."""
 
-import gc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -9,7 +8,7 @@ from pathlib import Path
 from threading import Lock
 
 from pytest_agentgate.common.errors import UsageError
-from pytest_agentgate.common.heap import collector_paused
+from pytest_agentgate.common.heap import collector_paused, mark_as_old
 from pytest_agentgate.common.settings import Settings
 from pytest_agentgate.decision.regression import compare
 from pytest_agentgate.model.record import RunRecord
@@ -88,10 +87,8 @@ class Runs:
             if other and run.record:
                 self._compare(run, run.record, other)
             page = Page(run)
-            # These two move every object to the oldest generation, which spares a sweep of the
-            # whole run before the page can be sent.
-            gc.freeze()
-            gc.unfreeze()
+            # This spares a sweep of the whole run before the page can be sent.
+            mark_as_old()
             return page
 
     def _compare(self, run: StoredRun, record: RunRecord, other: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_agentgate.common.errors import UsageError, suggestion
 from pytest_agentgate.common.jsonio import dumps, plain
 from pytest_agentgate.common.text import clip
-from pytest_agentgate.inputs.yaml_files import parse_yaml
+from pytest_agentgate.inputs.files import parse_yaml_text
 from pytest_agentgate.model.run import ToolCall
 from pytest_agentgate.model.world import Answer, Mock
 from pytest_agentgate.rules.targets import same
@@ -21,7 +21,7 @@ _USAGE = "write {return: VALUE}, {raise: MESSAGE} or {real: true}, or a list of 
 def read_mocks(stated: Any, *, of_suite: bool = False) -> tuple[Mock, ...]:
     """A spreadsheet's cell holds YAML or JSON."""
     if isinstance(stated, str):
-        stated = parse_yaml(stated, "`mocks`")
+        stated = parse_yaml_text(stated, "`mocks`")
     if stated is None:
         return ()
     if not isinstance(stated, Mapping):

@@ -37,6 +37,8 @@ class Absence:
     # Where the meaning is unknown: the rows as they would be if it were zero.
     if_zero: Experiment | None = None
     note: str | None = None
+    # Whether so many rows are absent that reading them as 0 changes the earlier days' figures.
+    is_sparse: bool = False
 
 
 def read_absence(experiment: Experiment, plan: Plan, *, paired: bool = False) -> Absence:
@@ -63,18 +65,20 @@ def read_absence(experiment: Experiment, plan: Plan, *, paired: bool = False) ->
     counts = sorted(absent["bucket"].value_counts().rows())
     where = ", ".join(f"{experiment.buckets[bucket]} {count:,}" for bucket, count in counts)
     lack = f"no {metric} for {counted(len(absent), 'item-day')} ({where})"
-    absent = absent.select(_CELL)
+    absent, is_sparse = absent.select(_CELL), len(absent) > _RARE * len(values)
     # A few chosen items show less of how the export was made than all of them do.
     whole = experiment.part_of and read_absence(experiment.part_of, plan, paired=paired)
     if plan.absent == "zero" or (whole and whole.meaning == "zero"):
-        return Absence("zero", with_zeros(experiment, metric, absent), note=f"{lack}; counted as 0")
+        note = f"{lack}; counted as 0"
+        return Absence("zero", with_zeros(experiment, metric, absent), None, note, is_sparse)
     # A ratio's denominator, such as visitors, is lost with the row, and need not have been 0.
     if has_gaps and not is_ratio and (sign := _sign_of_dropped_zeros(values)):
         note = f"{lack}; counted as 0, since the export holds no zeros and {sign}"
-        return Absence("zero", with_zeros(experiment, metric, absent), note=note)
+        return Absence("zero", with_zeros(experiment, metric, absent), None, note, is_sparse)
     if is_ratio:
         absent = _with_usual_denominator(absent, values)
-    return Absence(None, experiment, with_zeros(experiment, metric, absent), f"{lack}; left out")
+    if_zero = with_zeros(experiment, metric, absent)
+    return Absence(None, experiment, if_zero, f"{lack}; left out", is_sparse)
 
 
 def absent_cells(

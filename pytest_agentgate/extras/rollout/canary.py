@@ -62,7 +62,8 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
     experiment = absence.experiment
     measured = measure(experiment, plan)
     # An item of a split design shows only with its first sale, and then gains zeros in the past.
-    restated = plan.design == "split" and absence.meaning == "zero" and experiment is not exported
+    # That holds too where it is still unknown what absence means, since more days may tell.
+    restated = plan.design == "split" and absence.is_sparse
     evidence = MetricEvidence(measured, plan, restated)
     present = np.flatnonzero(measured.daily.rows.any(axis=0))
     lifts = {TREATMENT: evidence.lifts(TREATMENT)}
