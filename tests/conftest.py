@@ -43,6 +43,9 @@ def project(pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_PLUGINS", "pytest_agentgate.plugin.entry,xdist.plugin")
     # That plugin ends each run with full garbage collections, of all that these tests have loaded.
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:unraisableexception")
+    # A run in this process would hand all that these tests have loaded back to the collector.
+    for name in ("freeze", "unfreeze"):
+        monkeypatch.setattr(gc, name, lambda: None)
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     # pytester forgets each module that a run imported. Libraries must stay: numpy cannot be

@@ -60,11 +60,11 @@ INTERRUPTED = 130
 READER_LEFT = 141
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     name = _overview().parse_args(words[:1]).command
     try:
-        return _run(name, words)
+        return _run(name, words, owns_process)
     except (UsageError, CallError, StopRun) as error:
         from pytest_agentgate.common.secrets import redact
         from pytest_agentgate.common.text import printable
@@ -83,9 +83,7 @@ def script() -> int:
     """The `agentgate` program. Unlike a caller of `main`, it owns its process."""
     # Most objects are modules and cases that live to the end, so sweeping them frees nothing.
     gc.set_threshold(50_000)
-    status = main()
-    gc.freeze()
-    return status
+    return main(owns_process=True)
 
 
 def _overview() -> argparse.ArgumentParser:
@@ -108,7 +106,7 @@ def _overview() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(name: str, words: list[str]) -> int:
+def _run(name: str, words: list[str], owns_process: bool) -> int:
     from pytest_agentgate.common.extras import require_extra
     from pytest_agentgate.common.secrets import protecting_environment
     from pytest_agentgate.common.text import tolerate_console
@@ -116,6 +114,9 @@ def _run(name: str, words: list[str]) -> int:
     if name in EXTRA_OF:
         require_extra(EXTRA_OF[name])
     command = import_module(f"{__package__}.{name.replace('-', '_')}")
+    if owns_process:
+        # This spares the sweeps at exit. It comes before users' code, whose finalizers must run.
+        gc.freeze()
     parser = argparse.ArgumentParser(prog=f"agentgate {name}", description=COMMANDS[name])
     command.configure(parser)
     # Intermixed, so that a flag may stand between files: `eval SUITE --since 4h TRACES`.

@@ -19,22 +19,18 @@ def collector_paused() -> Iterator[None]:
 
 def mark_as_old() -> None:
     """Move every object to the oldest generation, so that the next sweep does not walk it."""
-    # Objects that somebody else has frozen must stay so.
-    if not gc.get_freeze_count():
-        gc.freeze()
-        gc.unfreeze()
+    gc.freeze()
+    gc.unfreeze()
 
 
 @contextmanager
 def present_objects_unswept() -> Iterator[None]:
     """Leave what exists now, which is mostly modules, out of the sweeps until this ends."""
-    if gc.get_freeze_count():
-        yield
-        return
     gc.freeze()
     try:
         yield
     finally:
+        # An object that is still frozen at exit is never finalized, so a file would lose its end.
         gc.unfreeze()
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -140,6 +141,10 @@ class Engine:
                     spent, upcoming = error, None
                 else:
                     yield job, future.result()
+            elif upcoming and not (started or upcoming.suite.waits):
+                work = self._verdicts(upcoming, upcoming.numbers)
+                yield upcoming, copy_context().run(run_without_loop, work)
+                upcoming = next(waiting, None)
             elif upcoming and has_room():
                 future = self.start(upcoming)
                 started[future] = upcoming

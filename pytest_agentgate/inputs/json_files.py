@@ -16,7 +16,13 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.inputs.limits import MAX_DEPTH, MB, too_deep
-from pytest_agentgate.inputs.text_files import UTF8, lines_of, open_text, reading
+from pytest_agentgate.inputs.text_files import (
+    UTF8,
+    lines_of,
+    open_text,
+    reading,
+    refuse_merge_conflict,
+)
 
 # A larger array is read one item at a time.
 STREAM_ABOVE = 4 * MB
@@ -47,6 +53,7 @@ def parse_json(text: str, path: Path, line: int | None = None) -> Any:
         if text.count("[") + text.count("{") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
             raise RecursionError
     except json.JSONDecodeError as error:
+        refuse_merge_conflict(text, path, line or 1)
         cause = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
         raise UsageError(f"{path}:{line or error.lineno}: {cause}; correct it") from None
     except ValueError as error:

@@ -14,7 +14,7 @@ from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.inputs.limits import MAX_LINE
 from pytest_agentgate.inputs.row import Row
 from pytest_agentgate.inputs.table_layout import name_key, table_layout
-from pytest_agentgate.inputs.text_files import lines_of, open_text
+from pytest_agentgate.inputs.text_files import lines_of, open_text, refuse_merge_conflict
 from pytest_agentgate.inputs.values import Numeral, cell_value
 
 # The columns that a caller knows, by `name_key`, and the field that each one stands for.
@@ -50,6 +50,8 @@ def csv_rows(
             line = layout.skip_lines + 1
             try:
                 for cells in reader:
+                    if len(cells) == 1 and cells[0].startswith("<<<<<<< ") and "\n" not in cells[0]:
+                        refuse_merge_conflict(cells[0], path, line)
                     yield line, cells
                     line = layout.skip_lines + reader.line_num + 1
             except csv.Error as error:

@@ -124,3 +124,13 @@ def _undecodable(path: Path, encoding: str) -> UsageError:
     except UnicodeError:
         line = 1
     return UsageError(f"{path}:{line}: this is not {name} text; {_REMEDY}")
+
+
+def refuse_merge_conflict(text: str, path: Path, first_line: int = 1) -> None:
+    """For text that did not parse. A value that did may well quote a conflict."""
+    if mark := re.search(r"^(<{7} |>{7} |={7}$)", text, re.MULTILINE):
+        line = first_line + text.count("\n", 0, mark.start())
+        raise UsageError(
+            f"{path}:{line}: this is Git's mark of a merge conflict; keep the lines that you "
+            "want from each side, and delete the marks"
+        ) from None

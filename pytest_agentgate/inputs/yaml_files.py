@@ -15,7 +15,7 @@ import yaml
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.inputs.limits import MAX_ALIASED, MAX_DEPTH, VALUE_SIZE, too_deep, too_large
-from pytest_agentgate.inputs.text_files import read_text
+from pytest_agentgate.inputs.text_files import read_text, refuse_merge_conflict
 from pytest_agentgate.inputs.values import scalar
 
 _CORE = "tag:yaml.org,2002:"
@@ -51,6 +51,7 @@ def yaml_documents(path: Path, encoding: str | None = None) -> Iterator[Document
     try:
         yield from _documents(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), path)
     except yaml.MarkedYAMLError as error:
+        refuse_merge_conflict(text, path)
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = error.context_mark
         context = f" ({error.context} from line {start.line + 1})" if start else ""

@@ -407,3 +407,24 @@ def test_documents_round_trip(tmp_path_factory, value):
         path = tmp_path_factory.getbasetemp() / name
         path.write_text(text)
         assert read_document(path) == value
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [
+        ("a.jsonl", '{"input": "a"}', '{"input": "%s"}'),
+        ("a.json", "[", '{"input": "%s"},'),
+        ("a.yaml", "- input: a", "- input: %s"),
+        ("a.csv", "input,expected", "%s,yes"),
+    ],
+)
+def test_a_merge_conflict_is_named(save, name, head, row):
+    lines = [head, "<<<<<<< HEAD", row % "ours", "=======", row % "theirs", ">>>>>>> other"]
+    with pytest.raises(UsageError, match=f"{name}:2: .* merge conflict"):
+        list(read_rows(save(name, "\n".join(lines))))
+
+
+def test_a_cell_may_quote_a_merge_conflict(save):
+    quoted = "<<<<<<< HEAD\na\n=======\nb\n>>>>>>> other"
+    (row,) = read_rows(save("a.csv", f'input\n"{quoted}"\n'))
+    assert row.data == {"input": quoted}

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -193,3 +195,18 @@ def test_bad_input(project, evaluate, suite, rows, words, message):
     ran = evaluate("t.jsonl", *words)
     assert (ran.status, ran.out) == (2, "")
     assert message in ran.err
+
+
+def test_the_program_runs_the_finalizers_of_an_agent(tmp_path):
+    (tmp_path / "bot.py").write_text(
+        "import os\n"
+        "class Log:\n"
+        "    def __del__(self, write=os.write): write(1, b'log closed')\n"
+        "log = Log()\n"
+        "def answer(question): return 'hi'\n"
+    )
+    suite = "{dataset: [{input: a}], agent: 'bot:answer', rules: [{contains: hi}]}"
+    (tmp_path / "gate_a.yaml").write_text(suite)
+    command = [sys.executable, "-m", "pytest_agentgate", "eval", "gate_a.yaml"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("log closed")
