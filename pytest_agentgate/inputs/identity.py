@@ -9,11 +9,13 @@ from enum import Enum
 from itertools import islice
 from typing import Any
 
+from pytest_agentgate.common.secrets import redact, reveals_secret
 from pytest_agentgate.inputs.values import Numeral
 
 _WORD = re.compile(r"[^\W_]+")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+| id='\d+'")
 _SLUG = 32
+_SEARCHED_FOR_SECRETS = 500
 # How an id that was made from an input ends: a digest, and a count if the row repeats.
 _MADE_ID = re.compile(r".-[0-9a-f]{8}(-[0-9]+)?$")
 
@@ -81,6 +83,9 @@ def texts_in(value: Any) -> Iterator[str]:
 def slug(value: Any) -> str:
     """The first words of an input, in a form that `-k` can select."""
     text = value if type(value) is str else " ".join(islice(texts_in(value), 8))
+    # Results pair up by their ids, so no id is masked later on.
+    if reveals_secret(text[:_SEARCHED_FOR_SECRETS]):
+        text = redact(text[:_SEARCHED_FOR_SECRETS])
     words = "-".join(_WORD.findall(text[: 2 * _SLUG].lower()))
     if len(words) > _SLUG:
         words = words[: _SLUG + 1].rpartition("-")[0] or words[:_SLUG]

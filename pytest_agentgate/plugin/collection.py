@@ -14,7 +14,7 @@ from pytest_agentgate.agents.spec import build_agent
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.common.heap import collector_paused
 from pytest_agentgate.common.jsonio import digest
-from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.secrets import redact, reveals_secret
 from pytest_agentgate.common.text import printable
 from pytest_agentgate.engine.session import Session
 from pytest_agentgate.model.case import Case
@@ -113,6 +113,9 @@ class Collection:
 
     def pytest_make_parametrize_id(self, val: object, argname: str) -> str | None:
         """An id from this hook is not escaped, so `退款` stays readable and selectable."""
+        # Results pair up by their suite's name, so it is not masked later on.
+        if self._generating and isinstance(val, str) and reveals_secret(val):
+            return argname
         if argname != PARAMETER or not isinstance(val, Case):
             return None
         name = val.id if val.id.isprintable() else " ".join(printable(val.id).split())

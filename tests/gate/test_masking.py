@@ -120,6 +120,28 @@ def test_a_replay_gives_the_verdicts_of_the_live_run(project, monkeypatch):
     assert "no_secrets" in project.gate("--gate-replay=tape.json").cases["leak"]["summary"]
 
 
+def test_a_secret_gets_into_no_id(project, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "shop8f3k2m9x7q1w5z4r6t")
+    project.module(
+        """
+        import os
+        KEY = os.environ["SHOP_API_KEY"]
+        @pytest.fixture(scope="session")
+        def agent():
+            return lambda question: "No."
+
+        @pytest.mark.parametrize("key", [KEY, "none"])
+        @pytest.mark.dataset([{"input": f"Is {KEY} valid?"}])
+        @pytest.mark.hard_gate(rules.contains("No"))
+        def test_it(key): ...
+        """
+    )
+    gated = project.gate("-v", "--junitxml=out/junit.xml")
+    assert (gated.decision, len(gated.run["suites"])) == ("pass", 2)
+    stored = "".join(path.read_text() for path in gated.folder.iterdir())
+    assert key[:12] not in stored + gated.text
+
+
 def test_personal_data_that_a_rule_caught_is_not_shared(project, endpoint):
     project.module(
         """
