@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
             result.notes.append(f"the rollback of day {stored.day} was reset: {args.reset}")
     if args.run:
         store(args.run, result)
+    elif args.audit and result.breaker.tripped:
+        result.notes.append("`admit` reads only the log beside its plan; store this with --run")
     show(args, result, _text(result))
     return EXIT_STATUS[result.decision]
 

@@ -7,6 +7,8 @@ from pytest_agentgate.release.audit_log import AuditLog, default_log
 from pytest_agentgate.release.rollout_plan import Plan, load_plan
 from pytest_agentgate.release.sources import Evidence, Found, Lacking
 
+_RESET = "once that is mended, close the breaker with `agentgate canary --reset REASON`"
+
 
 def business_lift(evidence: Evidence) -> Found:
     """A waiver excuses a canary that has not run or decided. It cannot overrule a rollback."""
@@ -15,23 +17,24 @@ def business_lift(evidence: Evidence) -> Found:
     size = "no known lift" if estimate is None else f"a lift of {estimate:.4g}"
     found = f"{decision} on day {lift.get('day')}, with {size} in {lift.get('metric')}"
     if decision == "rollback":
-        raise Lacking(f"the canary decided {found}", failed=True, waivable=False)
+        why = f": {lift['reason']}" if "reason" in lift else ""
+        raise Lacking(f"the canary decided {found}{why}; {_RESET}", failed=True, waivable=False)
     logged = _logged_decision(evidence)
-    if decision == "ramp":
-        if evidence.release.plan:
-            _check_metric(plan_of(evidence), lift.get("metric"))
-        return "met", f"the canary decided {found}"
-    if lift:
+    if lift and decision != "ramp":
         raise Lacking(f"the canary has proven no gain: {found}; run it again on more days")
+    # A stored ramp may be older than the log's decision, or made without the plan's limits.
+    if logged and logged.get("decision") != "ramp":
+        raise Lacking(
+            f"the plan's canary last decided {logged.get('decision')} on day {logged.get('day')}: "
+            f"{listed(logged.get('reasons', []), 2)}; run it again on more days"
+        )
+    if lift:
+        if evidence.release.plan:
+            _check_aim(plan_of(evidence), lift)
+        return "met", f"the canary decided {found}"
     none_yet = "none yet"
     if logged:
-        found = f"{logged.get('decision')} on day {logged.get('day')}"
-        if logged.get("decision") != "ramp":
-            raise Lacking(
-                f"the plan's canary last decided {found}: {listed(logged.get('reasons', []), 2)}; "
-                "run it again on more days"
-            )
-        none_yet = f"none for this run, and {found} in the audit log"
+        none_yet = f"none for this run, and ramp on day {logged.get('day')} in the audit log"
     plan = plan_of(evidence)
     if not plan.metric or "control" not in plan.buckets:
         raise Lacking(
@@ -50,15 +53,20 @@ def _logged_decision(evidence: Evidence) -> dict[str, Any] | None:
     log = AuditLog(default_log(evidence.settings.root / evidence.release.plan))
     if (breaker := log.state.breaker).tripped:
         raise Lacking(
-            f"the breaker tripped on day {breaker.day}: {listed(breaker.reasons, 2)}; "
-            "once that is mended, close it with `agentgate canary --reset REASON`",
+            f"the breaker tripped on day {breaker.day}: {listed(breaker.reasons, 2)}; {_RESET}",
             failed=True,
             waivable=False,
         )
     return log.last_decision()
 
 
-def _check_metric(plan: Plan, measured: str | None) -> None:
+def _check_aim(plan: Plan, lift: dict[str, Any]) -> None:
+    measured, better = lift.get("metric"), lift.get("better", plan.better)
+    if better != plan.better:
+        raise Lacking(
+            f"the canary ramped on a {better} {measured}, but the plan wants it {plan.better}; "
+            "run it with --plan and no --better"
+        )
     if plan.metric and measured not in (plan.metric, plan.ratios.get(plan.metric, plan.metric)):
         raise Lacking(
             f"the canary ramped on {measured}, but the plan decides by {plan.metric}; "

@@ -187,3 +187,24 @@ def test_the_days_that_chose_a_clean_set_cannot_test_it(agentgate, simulate):
     assert [day["day"] for day in result.days] == ["11", "12", "13", "14"]
     early = agentgate("canary", rows, "--items=clean.json", "--until=10")
     assert (early.status, "days that followed" in early.error) == (2, True)
+
+
+def steady(items, level, bucket, first_day=1):
+    random = np.random.default_rng(items)
+    rows = [
+        {"day": day, "bucket": bucket, "item": f"{bucket}{first_day}-{item}", "gmv": gmv}
+        for item in range(items)
+        for day, gmv in enumerate(level * random.lognormal(0, 0.2, 11 - first_day), first_day)
+    ]
+    return pl.DataFrame(rows)
+
+
+@pytest.mark.parametrize("late", [0, 30])
+def test_items_that_never_sell_or_start_late_count_against_a_ramp(agentgate, late):
+    parts = [steady(100, 1, "control"), steady(70, 1.2, "treatment")]
+    rows = pl.concat([*parts, steady(late, 1.2, "treatment", 9)] if late else parts)
+    result = agentgate("canary", rows)
+    assert (result.decision, absent_check(result)["ok"]) == ("hold", False)
+    assert "--absent missing" in result.reasons[-1]
+    assert agentgate("canary", rows, "--absent=zero").decision != "ramp"
+    assert agentgate("canary", rows, "--absent=missing").decision == "ramp"

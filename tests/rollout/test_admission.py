@@ -75,3 +75,16 @@ def test_a_reset_of_the_plan_also_frees_the_run(agentgate, simulate, point):
     agentgate("canary", simulate(1, 1.5), "--reset=mended", plan=PLAN)
     agentgate("canary", simulate(1, 1.5), "--run=run", plan=PLAN)
     assert point()[0] == "met"
+
+
+def test_a_gain_in_the_other_direction_is_not_the_plans(agentgate, simulate, point):
+    result = agentgate("canary", simulate(1, 0.6), "--run=run", "--better=lower", plan=PLAN)
+    status, message = point()
+    assert (result.decision, status, "wants it higher" in message) == ("ramp", "missing", True)
+
+
+def test_a_stored_ramp_does_not_outlive_a_later_rollback(agentgate, simulate, point):
+    agentgate("canary", simulate(1, 1.5), "--run=run", plan=PLAN)
+    agentgate("canary", simulate(1, 0.6), plan=PLAN)
+    agentgate("canary", simulate(1, 1), "--reset=mended", plan=PLAN)
+    assert point()[0] == "missing"

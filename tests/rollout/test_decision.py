@@ -81,7 +81,7 @@ def failed(result):
 def test_a_sample_ratio_mismatch_never_ramps(agentgate, simulate):
     rows = simulate(1, 1.5, items=(400, 250))
     result = agentgate("canary", rows)
-    assert (result.decision, failed(result)) == ("hold", ["sample_ratio"])
+    assert (result.decision, failed(result)) == ("hold", ["sample_ratio", "absent_rows"])
     stated = ["--split", "control=60", "--split", "treatment=40"]
     assert agentgate("canary", rows, *stated).decision == "ramp"
     assert agentgate("canary", simulate(1, 1.5), *stated).decision == "hold"

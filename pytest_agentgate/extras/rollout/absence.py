@@ -56,16 +56,19 @@ def read_absence(experiment: Experiment, plan: Plan, *, paired: bool = False) ->
     absent = absent.join(spans, on="item")
     gaps = absent.filter(pl.col("day").is_between("first", "last"))
     has_gaps = len(gaps) > _RARE * len(values)
-    if not has_gaps and plan.absent is None:
-        # Items that have every row from their first day on joined the experiment on that day.
-        absent = absent.filter(pl.col("day") >= pl.col("first"))
+    # Items that have every row from their first day on may have joined the experiment that day.
+    may_have_joined = not has_gaps and plan.absent is None
+    since_joining = absent.filter(pl.col("day") >= pl.col("first")) if may_have_joined else absent
+    is_sparse = len(since_joining) > _RARE * len(values)
+    # An item that starts late in all its buckets at once favours none of them.
+    absent = since_joining if paired else absent
     if absent.is_empty():
         return Absence(plan.absent, experiment)
 
     counts = sorted(absent["bucket"].value_counts().rows())
     where = ", ".join(f"{experiment.buckets[bucket]} {count:,}" for bucket, count in counts)
     lack = f"no {metric} for {counted(len(absent), 'item-day')} ({where})"
-    absent, is_sparse = absent.select(_CELL), len(absent) > _RARE * len(values)
+    absent = absent.select(_CELL)
     # A few chosen items show less of how the export was made than all of them do.
     whole = experiment.part_of and read_absence(experiment.part_of, plan, paired=paired)
     if plan.absent == "zero" or (whole and whole.meaning == "zero"):
@@ -120,10 +123,15 @@ def with_zeros(experiment: Experiment, metric: str, absent: pl.DataFrame) -> Exp
     return replace(experiment, rows=rows)
 
 
+def holds_zeros(values: pl.DataFrame) -> bool:
+    """Whether the export gives a day without a sale its row."""
+    return bool((values["y"] == 0).sum() > _RARE * len(values))
+
+
 def _sign_of_dropped_zeros(values: pl.DataFrame) -> str | None:
     """Lost data hits items whatever their amounts. A sum of few orders leaves marks on them."""
     y = pl.col("y")
-    if (values["y"] == 0).sum() > _RARE * len(values):
+    if holds_zeros(values):
         return None
     place = (y.rank().over("day", "bucket") - 0.5) / pl.len().over("day", "bucket")
     if _rises_with_rows(values.with_columns(place=place), pl.col("place").mean()):

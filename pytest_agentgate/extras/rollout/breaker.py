@@ -66,6 +66,7 @@ def roll_back(log: AuditLog, rollback: Rollback, folder: Path) -> str:
         outcome = "succeeded"
         if done.returncode:
             said = clip(redact(done.stdout)[-200:])
-            outcome = f"failed with status {done.returncode} ({said}); roll back by hand"
+            words = f" ({said})" if said else ""
+            outcome = f"failed with status {done.returncode}{words}; roll back by hand"
     log.record("rollback_ended", outcome=outcome)
     return f"the rollback command {outcome}"

@@ -20,8 +20,7 @@ from pytest_agentgate.extras.rollout.health import check_health
 from pytest_agentgate.extras.rollout.measure import design_of, measure
 from pytest_agentgate.extras.rollout.metric_signal import MetricEvidence, Reading, read_metric
 from pytest_agentgate.extras.rollout.scope import event_days, of_clean_set, without_events
-from pytest_agentgate.extras.rollout.second_reading import check_absence, unseen_items
-from pytest_agentgate.extras.rollout.sequential import Floats
+from pytest_agentgate.extras.rollout.second_reading import NONE_UNSEEN, check_absence, unseen_items
 from pytest_agentgate.model.rollout import (
     FORMAT,
     Breaker,
@@ -52,7 +51,7 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
     ordinary = without_events(chosen, plan)
     # With nothing but an event's days, its figures are shown, and decide nothing.
     exported = ordinary if ordinary.days else chosen
-    unseen: Floats = np.zeros(3)
+    unseen = NONE_UNSEEN
     if exported.items is not None:
         design = design_of(exported.values(plan.objective()), plan)
         plan = plan.model_copy(update={"design": design})
@@ -70,7 +69,7 @@ def decide(whole: Experiment, plan: Plan, state: State) -> CanaryResult:
     if STABILITY in present:
         lifts[STABILITY] = evidence.lifts(STABILITY)
     reading, fallen = read_metric(evidence, lifts[TREATMENT][-1], experiment)
-    unsold = unseen if absence.meaning == "zero" else np.zeros(3)
+    unsold = unseen.likely if absence.meaning == "zero" else np.zeros(3)
     health = check_health(experiment, measured, plan, share, unsold)
     if experiment.items is not None:
         health.append(check_absence(absence, unseen, plan, reading.decision, lifts[TREATMENT][-1]))

@@ -39,4 +39,5 @@ def business_lift(
 def lift_record(result: CanaryResult) -> dict[str, Any]:
     """The value of `metrics.business_lift`."""
     about = {"metric": result.metric, "decision": result.decision, "day": result.day}
+    about |= {"better": result.better, "reason": result.reasons[0]}
     return about | asdict(result.lift)

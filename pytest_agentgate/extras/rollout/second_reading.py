@@ -1,11 +1,19 @@
 """Whether the canary's decision would stand if the absent rows were read the other way."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from pytest_agentgate.extras.rollout.absence import ASK, Absence, absent_cells, with_zeros
+from pytest_agentgate.common.text import counted
+from pytest_agentgate.extras.rollout.absence import (
+    ASK,
+    Absence,
+    absent_cells,
+    holds_zeros,
+    with_zeros,
+)
 from pytest_agentgate.extras.rollout.experiment import CONTROL, TREATMENT, Experiment
 from pytest_agentgate.extras.rollout.health import planned_ratio
 from pytest_agentgate.extras.rollout.measure import of_items, rows_by_item
@@ -16,26 +24,42 @@ from pytest_agentgate.release.rollout_plan import Plan
 from pytest_agentgate.report.lift_wording import lift_text
 
 
-def unseen_items(experiment: Experiment, plan: Plan, share: float | None) -> Floats:
-    """By bucket of a split design: how many items may be in it with no row at all.
+class Unseen(NamedTuple):
+    """By bucket of a split design: how many items may be in it with no row at all."""
 
-    That is its shortfall against the planned split. It is at most the number of items with a
-    single row, since only where many items barely appear can many others fail to.
-    """
-    counts = rows_by_item(experiment.values(plan.objective()))
-    seen, unseen = (counts > 0).sum(axis=0).astype(float), np.zeros(3)
+    # At most as many as have a single row: where many items barely appear, others fail to.
+    likely: Floats
+    # What a ramp must stand with. A treatment may also stop some items from selling altogether.
+    at_worst: Floats
+
+
+NONE_UNSEEN = Unseen(np.zeros(3), np.zeros(3))
+
+
+def unseen_items(experiment: Experiment, plan: Plan, share: float | None) -> Unseen:
+    """From each bucket's shortfall against the planned split."""
+    values = experiment.values(plan.objective())
+    counts = rows_by_item(values)
+    seen, shortfall = (counts > 0).sum(axis=0).astype(float), np.zeros(3)
     if seen[CONTROL] and seen[TREATMENT]:
         ratio = planned_ratio(seen, plan, share)
-        unseen[CONTROL] = seen[TREATMENT] * ratio - seen[CONTROL]
-        unseen[TREATMENT] = seen[CONTROL] / ratio - seen[TREATMENT]
-    return np.clip(unseen.round(), 0, (counts == 1).sum(axis=0))
+        shortfall[CONTROL] = seen[TREATMENT] * ratio - seen[CONTROL]
+        shortfall[TREATMENT] = seen[CONTROL] / ratio - seen[TREATMENT]
+    shortfall = np.maximum(shortfall.round(), 0)
+    likely = np.minimum(shortfall, (counts == 1).sum(axis=0))
+    at_worst = likely.copy()
+    if not holds_zeros(values):
+        against_a_gain = TREATMENT if plan.sign > 0 else CONTROL
+        at_worst[against_a_gain] = shortfall[against_a_gain]
+    return Unseen(likely, at_worst)
 
 
 def check_absence(
-    absence: Absence, unseen: Floats, plan: Plan, decision: CanaryDecision, lift: Lift
+    absence: Absence, unseen: Unseen, plan: Plan, decision: CanaryDecision, lift: Lift
 ) -> CanaryCheck:
     """Fails where the decision on the rows that are there may be wrong."""
-    rows = _second_reading(absence, unseen, plan)
+    items = unseen.at_worst if decision == "ramp" else unseen.likely
+    rows = _second_reading(absence, items, plan)
     if rows is None:
         return CanaryCheck("absent_rows", True, absence.note or "no row is known to be absent")
     measured = of_items(rows.values(plan.objective()), len(rows.days), plan)
@@ -53,10 +77,20 @@ def check_absence(
         stands = absence.if_zero is None or alike or not (gains or loses)
     if stands:
         return CanaryCheck("absent_rows", True, absence.note or "absent rows change nothing")
-    if absence.meaning == "zero":
-        problem, remedy = "whole items or days have no row", "export their rows, with 0"
+    metric = absence.experiment.metrics[plan.objective()]
+    if absence.if_zero is not None and metric.denominator:
+        problem = absence.note
+        remedy = (
+            f"export those rows with their {metric.denominator}, or pass --absent zero if that was "
+            "0 too, or --absent missing if they were not measured"
+        )
+    elif absence.if_zero is not None:
+        problem, remedy = absence.note, ASK
     else:
-        problem, remedy = absence.note or "items may be absent", ASK
+        problem = "whole days have no row"
+        if items.any():
+            problem = f"{counted(int(items.sum()), 'item')} of the planned split may have no row"
+        remedy = "export their rows, with 0, or pass --absent missing if none is absent"
     message = f"{problem}; counted as 0, the lift would be {lift_text(other)}; {remedy}"
     return CanaryCheck("absent_rows", False, message)
 
