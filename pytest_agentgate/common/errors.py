@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_OVERLOADED = (429, 502, 503, 504)
+
 
 class UsageError(Exception):
     """Bad input. The message says where, what is wrong, and the remedy."""
@@ -43,14 +45,18 @@ def is_outage(error: BaseException | None, *, any_timeout: bool = True) -> bool:
     got no answer. Any other may be that of code which was merely slow.
     """
     seen: set[int] = set()
+    of_request = False
     while error is not None and id(error) not in seen:
-        any_timeout = any_timeout or "request" in dir(error)
+        of_request = of_request or "request" in dir(error)
         if isinstance(error, Outage | ConnectionError):
             return True
-        if isinstance(error, TimeoutError) and any_timeout:
+        if isinstance(error, TimeoutError) and (any_timeout or of_request):
             return True
-        if getattr(error, "status_code", None) in (429, 502, 503, 504):
+        holders = (error, getattr(error, "response", None))
+        if any(getattr(each, "status_code", None) in _OVERLOADED for each in holders):
             return True
         seen.add(id(error))
-        error = error.__cause__ or error.__context__
+        # An error that merely happened while another was handled, as in a fallback, is its own.
+        wraps = of_request or any(argument is error.__context__ for argument in error.args)
+        error = error.__cause__ or (error.__context__ if wraps else None)
     return False

@@ -42,7 +42,7 @@ async def apply_rules(
     signal: Raised | None = None
     for rule in rules:
         result = RuleResult(rule.name, "pass", rule.layer, rule.dimension, soft=rule.soft)
-        result.locates = rule.locates
+        result.locates, result.needs_success = rule.locates, rule.needs_success
         results.append(result)
         try:
             trace = await _apply(rule, result, trial, run, scoring)

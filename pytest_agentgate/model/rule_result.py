@@ -30,6 +30,8 @@ class RuleResult:
     value: float | None = None
     # Whether a failure shows that `layer` is at fault, and not just where such rules belong.
     locates: bool = False
+    # Whether it asks for the job to be done, so that a failed tool may be why it broke.
+    needs_success: bool = False
     # Whether it failed on personal data, which stored files must then mask.
     caught_pii: bool = False
 

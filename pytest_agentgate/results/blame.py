@@ -41,6 +41,8 @@ class _Symptom(NamedTuple):
     step: int | None = None
     # What a rule found in place of what it expected.
     actual: str | None = None
+    # Whether a failed tool may be why it broke. No failure makes an agent do what is forbidden.
+    needs_success: bool = False
     judged_by: str | None = None
     invented: bool = False
 
@@ -93,22 +95,32 @@ def _of_failure(verdict: Verdict) -> Blame:
     if all(symptom.invented for symptom in symptoms):
         names = tuple(symptom.name for symptom in symptoms)
         return _shared("judge", "it marks runs down on invented quotes", names)
-    root = next((symptom for symptom in symptoms if symptom.locates), symptoms[0])
-    others = tuple(symptom.name for symptom in symptoms if symptom is not root)
     failed = _unrecovered(verdict.run)
+    root = _root(symptoms)
     # A failed call explains the failure only if its error is the very thing that the rule found.
     if (call := failed.get(root.step)) and clip(str(call.error), 400) == root.actual:
-        title = f"the tool {call.name} failed: {_gist(str(call.error))}"
-        return _shared("environment" if call.unreachable else "tools", title, (root.name, *others))
+        # A tool that broke must be mended, whichever others were out of reach.
+        call = next((each for each in failed.values() if not each.unreachable), call)
+        unexplained = [s for s in symptoms if s is not root and not s.needs_success]
+        if not (call.unreachable and unexplained):
+            title = f"the tool {call.name} failed: {_gist(str(call.error))}"
+            names = (root.name, *(s.name for s in symptoms if s is not root))
+            return _shared("environment" if call.unreachable else "tools", title, names)
+        root = _root(unexplained)
+    others = tuple(symptom.name for symptom in symptoms if symptom is not root)
     only_judged = all(symptom.judged_by for symptom in symptoms)
     cause = root.layer if _is_shown(root, symptoms, failed) else "unknown"
     return _shared(cause, root.name, others, root.judged_by if only_judged else None)
 
 
+def _root(symptoms: list[_Symptom]) -> _Symptom:
+    return next((symptom for symptom in symptoms if symptom.locates), symptoms[0])
+
+
 def _symptoms(verdict: Verdict) -> list[_Symptom]:
     """The lowest layer first. Within one, code comes before the judge, and an early step first."""
     found = [
-        _Symptom(rule.layer, rule.name, rule.locates, rule.step, rule.actual)
+        _Symptom(rule.layer, rule.name, rule.locates, rule.step, rule.actual, rule.needs_success)
         for rule in verdict.rules
         if rule.status == "fail"
     ]
@@ -125,6 +137,9 @@ def _is_shown(root: _Symptom, symptoms: list[_Symptom], failed: dict[int | None,
     earlier = [call for step, call in failed.items() if (step or 0) < (root.step or math.inf)]
     if not root.locates or any(call.unreachable for call in earlier):
         return False
+    # A document may be missing because the tool that retrieves it failed.
+    if root.layer == "context" and root.needs_success:
+        return not failed
     # The two top layers also go wrong whenever something beneath them does.
     if root.layer in ("reasoning", "business"):
         return not earlier and root is symptoms[0]

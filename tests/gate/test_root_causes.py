@@ -5,6 +5,9 @@ SHOP = """
     def lookup(fails=None):
         errors = {"down": ConnectionError("refused"), "bug": KeyError("sku"),
                   "coupon": ValueError("该优惠券不可用"), "closed": ValueError("订单已超时关闭")}
+        if fails == "busy":
+            import httpx
+            httpx.Response(503, request=httpx.Request("GET", "/")).raise_for_status()
         if fails:
             raise errors[fails]
         return "ok"
@@ -76,6 +79,12 @@ STRICT = [
     ("tools", {"calls": ["bug"], "answer": {"say": "no idea"}}, True),
     ("tools", {"calls": ["closed"]}, True),
     ("environment", {"calls": ["down"], "answer": {"say": "no idea"}}, True),
+    ("environment", {"calls": ["busy"]}, True),
+    ("environment", {"calls": ["busy"], "source": "none"}, False),
+    ("tools", {"calls": ["down", "bug"]}, True),
+    ("tools", {"calls": ["bug"], "source": "none"}, False),
+    ("prompt", BANNED | {"calls": ["down"]}, False),
+    ("prompt", {"calls": ["down"], "delete": True}, False),
 ]
 
 
@@ -92,7 +101,7 @@ def test_a_cause_is_right_or_unknown_and_comes_with_no_stock_advice(project):
     assert {case["id"]: group["cause"] for group in groups for case in group["cases"]} == expected
     assert {group["action"] for group in groups} == {""}
     banned = next(group for group in groups if "假一赔十" in group["title"])
-    assert banned["count"] == 3
+    assert banned["count"] == 4
 
 
 SLOW = """
@@ -106,6 +115,11 @@ SLOW = """
             await asyncio.Event().wait()
         if fault == "own_deadline":
             await asyncio.wait_for(asyncio.Event().wait(), 0.01)
+        if fault == "fallback":
+            try:
+                raise ConnectionError("refused")
+            except ConnectionError:
+                return {}["fallback"]
         with socket.create_server(("127.0.0.1", 0)) as silent:
             await CLIENT.get(f"http://127.0.0.1:{silent.getsockname()[1]}")
 
@@ -115,17 +129,20 @@ SLOW = """
     def agent():
         return bot
 
-    @pytest.mark.dataset([{"id": f, "input": f} for f in ("endless", "own_deadline", "silence")])
+    FAULTS = ("endless", "own_deadline", "fallback", "silence")
+
+    @pytest.mark.dataset([{"id": fault, "input": fault} for fault in FAULTS])
     @pytest.mark.hard_gate(rules.contains("done"))
     def test_slow(): ...
 """
 
 
-def test_a_timeout_is_an_outage_only_if_a_service_did_not_answer(project):
+def test_an_agents_error_is_an_outage_only_if_a_service_did_not_answer(project):
     project.module(SLOW)
     groups = project.gate("--gate-agent-timeout=1").run["diagnosis"]
     assert {case["id"]: group["cause"] for group in groups for case in group["cases"]} == {
         "endless": "unknown",
         "own_deadline": "unknown",
+        "fallback": "unknown",
         "silence": "environment",
     }
