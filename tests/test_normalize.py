@@ -9,6 +9,8 @@ from pytest_agentgate.common.normalize import find_phrase, normalize
     ("phrase", "said"),
     [
         ("100%正品", "100％正品"),
+        ("全网最低价", "全网“最低”价"),
+        ("全网最低价", "全网【最低】价"),
         ("100%正品", "１００％正品"),
         ("100%正品", "100 % 正品"),
         ("100%正品", "100%**正品"),

@@ -14,7 +14,7 @@ def _label(words: str) -> re.Pattern[str]:
 
 _THINGS = (
     "order|invoice|tracking|ticket|reference|ref|transaction|serial|sku|part|model|isbn|ean|imei"
-    "|sizes?|订单|单号|编号|流水|货号|型号|交易号|[$¥€£]"
+    "|sizes?|shipment|waybill|rma|订单|单号|编号|流水|货号|型号|交易号|[$¥€£]"
 )
 _NOT_PERSONAL = _label(_THINGS)
 # In "the contact for this order is", the order is not what the number names.

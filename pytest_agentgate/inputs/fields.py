@@ -92,6 +92,8 @@ _NO = frozenset(
             "否",
             "不",
             "无",
+            "暂无",
+            "没有",
             "不是",
             "正常",
             "假",
@@ -230,10 +232,16 @@ def parse_reason(value: Any, field: str) -> str | None:
     # One word may as well mean "no" as be a reason, and a wrong guess would drop the case.
     words = re.findall(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+", text)
     is_chinese_word = len(words) < 5 and not re.search(r"[\s:：]", text) and not text.isascii()
-    if field == "skip" and key not in _ONE_WORD_REASONS and (len(words) < 2 or is_chinese_word):
+    is_one_word = key not in _ONE_WORD_REASONS and (len(words) < 2 or is_chinese_word)
+    says_no = any(negation + name in key for negation in _NEGATIONS for name in names)
+    if says_no or (field == "skip" and is_one_word):
+        example = f"reason: {clip(text, 30)}"
+        better = (
+            "that does not read as a no" if says_no else f"of several words, such as {example!r}"
+        )
         raise UsageError(
             f"{field} is {clip(text, 60)!r}, which is not understood; write true or false, "
-            f"or a reason of several words, such as {f'reason: {clip(text, 30)}'!r}{_own(field)}"
+            f"or a reason {better}{_own(field)}"
         )
     return text
 

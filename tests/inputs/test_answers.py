@@ -104,6 +104,8 @@ def test_an_expected_exception():
         ({"errcode": 40001, "errmsg": "凭证无效"}, True),
         ({"code": 500, "msg": "busy", "data": None}, True),
         ({"ok": False}, True),
+        ({"code": "FAIL", "message": "余额不足"}, True),
+        ({"error": "无"}, False),
         ({"exit_code": 2, "stdout": ""}, True),
         ({"Success": "false"}, True),
         (str({"success": False, "msg": "busy"}), True),

@@ -61,7 +61,7 @@ def failure_in(result: Any) -> str | None:
     error = data.get("error") or data.get("errorresponse")
     if error is True or data.get("iserror") is True:
         return as_text(readable(result.get("content") or result))
-    if error and not (isinstance(error, str) and bare(error) in ("none", "null", "false")):
+    if error and not (isinstance(error, str) and bare(error) in ("none", "null", "false", "无")):
         return as_text(error)
     return as_text(result) if _envelope_failed(data) else None
 
@@ -105,7 +105,8 @@ def _envelope_failed(data: Fields) -> bool:
         return False
     code = first(data, "code", "statuscode", "status")
     is_number = as_text(code).lstrip("-").isdecimal()
-    return (is_number and _is_bad_code(code)) or bare(data.get("status")) in _FAILED
+    says_failed = any(bare(data.get(key)) in _FAILED for key in ("code", "status"))
+    return (is_number and _is_bad_code(code)) or says_failed
 
 
 def _is_bad_code(code: Any) -> bool:
