@@ -4,10 +4,14 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import pydantic_core
+
+# What `json.dumps` makes of text that is not ASCII. JSON within JSON has more backslashes.
+_ESCAPED = re.compile(r"(?:(?<!\\)\\+u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 def dumps(value: Any, *, indent: int | None = None) -> str:
@@ -39,6 +43,16 @@ def structured(value: Any) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
+
+
+def unescaped(text: str) -> str:
+    """For a reader: JSON's escapes of letters that are not ASCII, as those letters."""
+
+    def decoded(match: re.Match[str]) -> str:
+        letters: str = json.loads('"' + re.sub(r"\\+", r"\\", match[0]) + '"')
+        return letters if letters.isprintable() else match[0]
+
+    return _ESCAPED.sub(decoded, text) if "\\u" in text else text
 
 
 def digest(*values: Any, length: int = 16) -> str:

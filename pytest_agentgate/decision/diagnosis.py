@@ -89,12 +89,8 @@ def _risk(case: Outcome) -> float:
 
 
 def _command(cases: list[Member]) -> str:
-    suites = list(dict.fromkeys(suite for suite, _ in cases))
-    nodeids = [case.nodeid for _, case in cases if case.nodeid]
-    if not nodeids:
-        return join_command(["agentgate", "eval", suites[0].partition("::")[0]])
-    # A suite's further parameters are not part of a node id that pytest can select.
-    functions = dict.fromkeys(suite.partition("[")[0] for suite in suites)
-    return join_command(
-        ["pytest", "--agent-gate", *(functions if nodeids[_MOST_NAMED:] else nodeids)]
-    )
+    """It names cases, since their whole suite may meet its threshold while they still fail."""
+    riskiest = sorted((case for _, case in cases), key=lambda case: -_risk(case))
+    if nodeids := [case.nodeid for case in riskiest if case.nodeid]:
+        return join_command(["pytest", "--agent-gate", *nodeids[:_MOST_NAMED]])
+    return join_command(["agentgate", "eval", cases[0][0].partition("::")[0]])

@@ -48,7 +48,7 @@ def conclude(
     comparison: Comparison, settings: Settings, events: RunEvents
 ) -> tuple[Regression, list[Check]]:
     confirmed = _in_natural_order(comparison.confirmed())
-    report = _report(comparison, confirmed)
+    report = _report(comparison, [pair for pair in confirmed if not _is_undecided(pair)])
     checks = list(_coverage_checks(comparison))
     if crashing := [pair.outcome.id for pair in comparison.errors.persistent()]:
         message = (
@@ -57,7 +57,7 @@ def conclude(
         )
         checks.append(Check("new_errors", "needs_review", message))
     if comparison.pairs:
-        checks.append(_regression_check(comparison, report, events))
+        checks.append(_regression_check(comparison, report, confirmed, events))
     elif comparison.unreached:
         message = "every case got the baseline's own model replies, with the same result"
         checks.append(Check("regression", "pass", message, value=0))
@@ -71,6 +71,11 @@ def conclude(
     report.levels = _levels(comparison, report, confirmed, failed=failed)
     checks += _drop_checks(comparison, settings)
     return report, checks
+
+
+def _is_undecided(pair: Paired) -> bool:
+    """Such a case does not pass, but the judge or the gate's view may be what changed."""
+    return pair.outcome.decision == "needs_review"
 
 
 def without_baseline(
@@ -138,10 +143,14 @@ def _retried(pair: Paired, confirmed: bool) -> Retried:
     )
 
 
-def _describe(difference: Difference) -> str:
+def _describe(difference: Difference, report: Regression) -> str:
     """In plain words. The interval and the p-value are in the record."""
     group = difference.scope.removesuffix(WEIGHTED)
-    figure = ("weighted " if group != difference.scope else "") + difference.metric
+    figure: str = difference.metric
+    if group != difference.scope:
+        figure = f"weighted {figure}"
+    elif any(other.scope == group + WEIGHTED for other in report.differences):
+        figure = f"unweighted {figure}"
     where = "" if group == OVERALL else f" of {group}"
     since = " since the last accepted level" if difference.against == "accepted" else ""
     before, change = difference.baseline, difference.change.value
@@ -162,16 +171,21 @@ def _in_natural_order(pairs: Iterable[Paired]) -> list[Paired]:
     return sorted(pairs, key=key)
 
 
-def _regression_check(comparison: Comparison, report: Regression, events: RunEvents) -> Check:
-    overall = report.differences[0]
-    value = overall.change.value
+def _regression_check(
+    comparison: Comparison, report: Regression, confirmed: Sequence[Paired], events: RunEvents
+) -> Check:
+    overall = _describe(report.differences[0], report)
+    value = report.differences[0].change.value
     if (stopped := events.regression_certain_after) is not None:
-        message = (
-            f"certain after {counted(stopped, 'case')}, so the run ended: {_describe(overall)}"
-        )
+        message = f"certain after {counted(stopped, 'case')}, so the run ended: {overall}"
         return Check("regression", "block", message, value=value)
+    fallen = [_describe(d, report) for d in report.differences if d.regressed][:2]
+    if undecided := _undecided_behind(comparison, confirmed, has_fallen=bool(fallen)):
+        names = [pair.outcome.id for pair in _in_natural_order(undecided)]
+        message = f"these passed before, and now need review: {listed(names)}; each says why"
+        return Check("regression", "needs_review", message, value=value)
     found = []
-    if fallen := [_describe(d) for d in report.differences if d.regressed][:2]:
+    if fallen:
         found.append(f"{' and '.join(fallen)}, which chance does not explain")
     if names := report.confirmed:
         found.append(f"{counted(len(names), 'case')} confirmed as broken: {listed(names)}")
@@ -179,7 +193,20 @@ def _regression_check(comparison: Comparison, report: Regression, events: RunEve
         return Check("regression", "block", "; ".join([*found, ACCEPT]), value=value)
     if doubt := next(_doubts(comparison, report, events), None):
         return Check("regression", "needs_review", doubt, value=value)
-    return Check("regression", "pass", f"within noise: {_describe(overall)}", value=value)
+    return Check("regression", "pass", f"within noise: {overall}", value=value)
+
+
+def _undecided_behind(
+    comparison: Comparison, confirmed: Sequence[Paired], *, has_fallen: bool
+) -> Sequence[Paired]:
+    """The undecided cases, where the signs of a regression rest mostly on them."""
+    if not all(map(_is_undecided, confirmed)):
+        return []
+    if not has_fallen:
+        return confirmed
+    worse = {(pair.suite, pair.outcome.id): pair for pair in comparison.worse()}
+    undecided = [pair for pair in worse.values() if _is_undecided(pair)]
+    return undecided if 2 * len(undecided) > len(worse) else []
 
 
 def _doubts(comparison: Comparison, report: Regression, events: RunEvents) -> Iterator[str]:
@@ -194,7 +221,8 @@ def _doubts(comparison: Comparison, report: Regression, events: RunEvents) -> It
         look = one.look()
         repeated = sum(pair.outcome.fresh_results[1] > 0 for pair in one.pairs)
         if not look.fresh or look.wanted or 2 * repeated <= len(one.pairs):
-            yield f"a large drop that no fresh trials settled: {_describe(difference)}; {ACCEPT}"
+            drop = _describe(difference, report)
+            yield f"a large drop that no fresh trials settled: {drop}; {ACCEPT}"
     if broken := [pair.outcome.id for pair in comparison.cases.suspects if only_errs(pair)]:
         yield f"these got worse, and every fresh trial ended in an error: {listed(broken)}"
     if turned := [

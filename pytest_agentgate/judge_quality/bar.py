@@ -54,7 +54,8 @@ def _side(
         return None
     runs = f"{counted(count, 'distinct run')} labelled {side}"
     if rate is None or (count < least and needed is not None):
-        return f"{runs}: add {(needed or least) - count:,} more"
+        why = f", to show that {errors} are under {percent(most)}" if (needed or 0) > least else ""
+        return f"{runs}: add {(needed or least) - count:,} more{why}"
     found = (
         f"{errors} {percent(rate.value)} of {runs}, and up to {percent(rate.high)} (95% interval), "
         f"where {percent(most)} is allowed"

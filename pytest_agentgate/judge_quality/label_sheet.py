@@ -127,7 +127,7 @@ def _row(entry: _Entry, criteria: list[str]) -> dict[str, str]:
 def _transcript(run: Run | None) -> str:
     """Without the system prompt, which would fill the cell."""
     steps = [step for step in run.steps if step.kind != "system"] if run else []
-    return "\n".join(f"{step.kind}: {step.content}" for step in steps)
+    return "\n".join(f"{step.kind}: {step.shown}" for step in steps)
 
 
 def _cell(text: str) -> str:
@@ -195,6 +195,7 @@ def _filled(cells: dict[Any, Any], path: Path, where: str) -> StoredLabel:
             "not known; fill in a sheet that `agentgate labels sheet` wrote"
         ) from None
     label = parse_label(blank, path)
+    where += f", case {label.case}"
     label.note, label.date = as_text(_value(cells, _NOTE)).strip(), now()
     word = as_text(_value(cells, LABEL)).strip().lower()
     if label.judged and label.judged.picks:

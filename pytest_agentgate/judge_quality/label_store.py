@@ -4,7 +4,7 @@ A label holds no transcript. It names its run by a digest, and keeps what the ju
 run, so that it still measures the judge after the run's folder is gone.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -20,6 +20,7 @@ from pytest_agentgate.model.grades import Comparison
 from pytest_agentgate.model.vocabulary import CaseDecision
 
 FORMAT = 1
+_ANSWERS = ("verdict", "better", "note")
 _LOCK_SECONDS = 20
 
 Key = tuple[str, str, str]
@@ -82,6 +83,14 @@ class StoredLabel:
             note=self.note or old.note,
         )
 
+    def changing(self, old: "StoredLabel", changed: Collection[str]) -> "StoredLabel":
+        """With all else taken from `old`. `changed` names fields, and each band as "band ID"."""
+        kept = {name: getattr(old, name) for name in _ANSWERS if name not in changed}
+        if "bands" not in changed:
+            kept["bands"] = {c: band for c, band in old.bands.items() if f"band {c}" not in changed}
+            kept["bands"] |= {c: band for c, band in self.bands.items() if f"band {c}" in changed}
+        return replace(self, **kept)
+
     def overrules(self, old: "StoredLabel | None") -> bool:
         earlier = old and (old.verdict or old.better)
         return earlier is not None and earlier != (self.verdict or self.better)
@@ -104,9 +113,14 @@ def read_labels(path: Path) -> dict[Key, StoredLabel]:
     return {label.key: label for label in sorted(labels, key=lambda label: label.date)}
 
 
-def save_labels(settings: Settings, labels: Iterable[StoredLabel]) -> list[StoredLabel]:
+def save_labels(
+    settings: Settings,
+    labels: Iterable[StoredLabel],
+    only: Mapping[Key, Collection[str]] | None = None,
+) -> list[StoredLabel]:
     """Add or replace labels, and return those that changed the file. A blank one is removed.
 
+    `only` says, for a label that was edited, which of its answers were.
     The file is replaced whole, so a kill leaves the old one or the new.
     """
     path = settings.labels
@@ -122,6 +136,8 @@ def save_labels(settings: Settings, labels: Iterable[StoredLabel]) -> list[Store
             old = held.get(label.key)
             if old and old.date > label.date:
                 continue
+            if old and only and label.key in only:
+                label = label.changing(old, only[label.key])
             # A second thought does not take a run out of the sample.
             label.sampled |= bool(old and old.sampled)
             is_same = old and replace(label, date=old.date) == old

@@ -23,5 +23,5 @@ class FailureGroup:
     count: int
     # The first 10,000 of them.
     cases: list[CaseChange]
-    # The other checks that these cases broke, which a known cause explains.
+    # The other checks that these cases broke.
     explains: list[str] = field(default_factory=list)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pytest_agentgate.common.jsonio import as_text, digest, structured
+from pytest_agentgate.common.jsonio import as_text, digest, structured, unescaped
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.model.world import Alteration, WorldReport
 
@@ -61,6 +61,12 @@ class Step:
     # Of a retrieved document: `source`, `category`, `updated`, and whatever else is known.
     meta: dict[str, Any] | None = None
     number: int = 0
+
+    @property
+    def shown(self) -> str:
+        """`content` for a reader. Escapes in prose stay, since the agent's user saw them so."""
+        is_data = self.call or self.kind == "context" or structured(self.text) is not self.text
+        return unescaped(self.content) if is_data else self.content
 
     @property
     def content(self) -> str:

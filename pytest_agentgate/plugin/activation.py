@@ -1,8 +1,10 @@
 """Registers the parts of the gate that this process needs."""
 
+import os
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pytest
 
@@ -61,6 +63,7 @@ def _activate(config: pytest.Config) -> None:
         settings = load_settings(config.rootpath, flags | assignment.settings)
         _register(config, Worker(config, _runner(config, _session(config, settings, assignment))))
         return
+    misplaced = _misplaced_root(config)
     settings = load_settings(config.rootpath, flags)
     if config.getoption("gate_dry_run"):
         from pytest_agentgate.plugin.dry_run import DryRun
@@ -71,6 +74,8 @@ def _activate(config: pytest.Config) -> None:
         _runner(config, _session(config, settings, Assignment(scope=scope_of(settings))))
         return
     session = _session(config, settings)
+    if misplaced:
+        session.note(misplaced)
     decider = Decider(config, session)
     _register(config, decider, Summary(config, decider))
     if config.getoption("dist", "no") != "no" and config.getoption("tx", None):
@@ -79,6 +84,31 @@ def _activate(config: pytest.Config) -> None:
         _register(config, Controller(config, decider))
     else:
         _register(config, OneProcess(_runner(config, session), decider))
+
+
+def _misplaced_root(config: pytest.Config) -> str | None:
+    """Says so if an option's path has moved the rootdir. Where that loses settings, it raises."""
+    typed = config.invocation_params.args
+    moved = [
+        f"{option}={value}"
+        for option, value in pairwise(map(str, typed))
+        if option.startswith("--gate-")
+        and "=" not in option
+        and value not in config.getoption("file_or_dir")
+        and os.path.exists(config.invocation_params.dir / value)
+    ]
+    if not moved:
+        return None
+    root, has_settings = compat.setup_without_misread_values(config)
+    if root == config.rootpath:
+        return None
+    problem = (
+        f"pytest took an option's value for a test's path, and so made {config.rootpath} the "
+        f"rootdir in place of {root}; write {' '.join(moved)}"
+    )
+    if has_settings:
+        raise UsageError(problem)
+    return problem
 
 
 def _session(

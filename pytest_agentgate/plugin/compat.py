@@ -4,6 +4,7 @@ If a new release of either breaks the plugin, look here first. Every pytest run 
 so it imports nothing else until it is needed.
 """
 
+import copy
 import inspect
 import logging
 from collections import deque
@@ -197,9 +198,36 @@ def fail_junit_entry(config: pytest.Config, entry: Any, text: str) -> None:
         counts["failure"] += 1
 
 
+def failure_text(report: pytest.TestReport) -> str:
+    """Without the line about the xdist worker, which pytest adds each time that it is shown."""
+    alone = copy.copy(report)
+    vars(alone).pop("node", None)
+    return alone.longreprtext
+
+
+def setup_without_misread_values(config: pytest.Config) -> tuple[Path, bool]:
+    """The rootdir that pytest would have chosen had it known all options, and if it has settings.
+
+    pytest chooses before it loads plugins, so it takes the value in `--option PATH` for a test.
+    """
+    from _pytest.config.findpaths import determine_setup
+
+    known: dict[str, Any] = {
+        "inifile": config.getoption("inifilename"),
+        "args": config.getoption("file_or_dir"),
+        "rootdir_cmd_arg": config.getoption("rootdir") or None,
+        "invocation_dir": config.invocation_params.dir,
+    }
+    # pytest 9 added this one.
+    if "override_ini" in inspect.signature(determine_setup).parameters:
+        known["override_ini"] = None
+    root, _, settings, *_ = determine_setup(**known)
+    return root, bool(settings) or (root / "pyproject.toml").is_file()
+
+
 def summarise_by_first_line(report: pytest.TestReport) -> None:
     """Under CI or -vv, pytest's short summary would repeat the whole of a failure given as text."""
-    text = report.longreprtext
+    text = failure_text(report)
 
     class Failure:
         reprcrash = SimpleNamespace(message=text.partition("\n")[0])

@@ -85,7 +85,7 @@ class Summary:
                 delattr(report, TOLERATED)
                 del report.wasxfail
                 if entry := self._junit_entries[nodeid]:
-                    compat.fail_junit_entry(self._config, entry, report.longreprtext)
+                    compat.fail_junit_entry(self._config, entry, compat.failure_text(report))
         reports = stats.pop("tolerated", [])
         if failed := [report for report in reports if report.failed]:
             stats["failed"] = [*failed, *stats.get("failed", [])]
@@ -100,14 +100,17 @@ class Summary:
             key: report for report in failures if (key := self._decider.case_of(report.nodeid))
         }
         hidden: set[str] = set()
+        ranks: dict[str, int] = {}
         for example in examples(record, log.folder, log.settings, by_case, verbosity):
             report = by_case[example.case.suite, example.case.id]
+            ranks[report.nodeid] = len(ranks)
             if example.afterword:
-                report.longrepr = f"{report.longreprtext}\n{example.afterword}"
+                report.longrepr = f"{compat.failure_text(report)}\n{example.afterword}"
             hidden.update(by_case[key].nodeid for key in example.others)
         for report in by_case.values():
             if isinstance(report.longrepr, str):
                 compat.summarise_by_first_line(report)
+        failures = sorted(failures, key=lambda report: ranks.get(report.nodeid, len(ranks)))
         # Whoever asks for a list of the failures with -r gets all of it.
         if self._config.getoption("reportchars") != "fE":
             return failures

@@ -1,7 +1,5 @@
 """The cases as the page's script reads them: a short row each, and details in packed blocks."""
 
-import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,7 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from pytest_agentgate.common.command_line import join_command
-from pytest_agentgate.common.jsonio import as_text, structured
+from pytest_agentgate.common.jsonio import as_text, unescaped
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.judge_quality.label_store import StoredLabel
@@ -34,8 +32,6 @@ from pytest_agentgate.store.run_folder import read_fresh
 
 View = dict[str, Any]
 _GRADE_CHARACTERS = 1000
-# What `json.dumps` makes of text that is not ASCII. JSON within JSON has more backslashes.
-_ESCAPED = re.compile(r"(?:(?<!\\)\\+u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 class CaseViews:
@@ -52,6 +48,8 @@ class CaseViews:
 
         rows: dict[tuple[str, str], View] = {}
         urgency = {}
+        behind_checks = run.record.behind_checks if run.record else {}
+        behind = {(suite, name) for suite, ids in behind_checks.items() for name in ids}
         earlier = _first_of_each(run.baselines())
         # In a stream, a case's earlier self must not wait for all other cases.
         beside = dict(earlier) if streamed else {}
@@ -59,6 +57,8 @@ class CaseViews:
             key = case.suite, case.id
             row = _row(case) | self._add(case, fresh.get(key, ()))
             row |= {"change": run.changes.get(key), "retried": retried.get(key)}
+            if key in behind:
+                row["excuse"] = None
             row["before"] = self._add_earlier(beside[key]) if key in beside else None
             # The page reads an absent field as it does an empty one, and 10,000 rows add up.
             rows[key] = {name: v for name, v in row.items() if v is not None and v is not False}
@@ -192,7 +192,7 @@ def _criterion(criterion: CriterionResult, transcript: "_Transcript") -> View:
     step = next((q.step for q in criterion.evidence if not criterion.judged), None)
     evidence = [
         {
-            "text": _readable(q.text),
+            "text": unescaped(q.text),
             "step": q.step,
             "place": quote_place(q),
             "mark": transcript.mark(q),
@@ -218,7 +218,7 @@ class _Transcript:
             return None
         text, texts = redact(quote.text), self._texts
         places = tuple(
-            locate(text, quote.step, texts) or locate(_readable(text), quote.step, texts)
+            locate(text, quote.step, texts) or locate(unescaped(text), quote.step, texts)
         )
         if places not in self._numbers:
             number = self._numbers[places] = len(self._numbers)
@@ -255,14 +255,4 @@ def _text(value: Any) -> str:
 
 
 def _step_text(step: Step) -> str:
-    """Escapes in prose stay, since the agent's user saw them so."""
-    is_data = step.call or step.kind == "context" or structured(step.text) is not step.text
-    return redact(_readable(step.content) if is_data else step.content)
-
-
-def _readable(text: str) -> str:
-    def decoded(match: re.Match[str]) -> str:
-        letters: str = json.loads('"' + re.sub(r"\\+", r"\\", match[0]) + '"')
-        return letters if letters.isprintable() else match[0]
-
-    return _ESCAPED.sub(decoded, text) if "\\u" in text else text
+    return redact(step.shown)

@@ -98,7 +98,7 @@ def _diagnosis(groups: Sequence[FailureGroup]) -> Iterator[str]:
             "First case": group.cases[0].summary if group.cases else "",
             "Owner": group.owner,
             "Action": group.action,
-            "Also broke" if group.cause == "unknown" else "Explains": ", ".join(group.explains),
+            "Also broke": ", ".join(group.explains),
         }
         lines += [f"- {name}: {prose(text)}" for name, text in facts.items() if text]
         yield "\n".join([*lines, "", fenced(group.command)])

@@ -109,8 +109,7 @@ def _causes(groups: list[FailureGroup]) -> Iterator[str]:
         layer = "" if group.cause == "unknown" else f"{group.cause}: "
         yield f"cause {rank}: {layer}{group.title} ({counted(group.count, 'case')})"
         if group.explains:
-            title = "also broke" if group.cause == "unknown" else "explains"
-            yield f"  {title}: {listed(group.explains, 3)}"
+            yield f"  also broke: {listed(group.explains, 3)}"
         if group.owner:
             yield f"  owner:    {group.owner}"
         if group.action:

@@ -84,13 +84,12 @@ class Evaluation:
 
     def _say_how_to_verify(self, folder: Path, record: RunRecord) -> None:
         """A stored trace stays as it is, so only a new run of its question shows an agent's fix."""
-        if not self._task.online.traces:
-            return
         promote = join_command(["agentgate", "promote", relative_path(folder, Path.cwd())])
         gate = join_command(["pytest", "--agent-gate", relative_path(self._task.path, Path.cwd())])
-        again = join_command(["agentgate", *self._typed])
+        again = join_command(["agentgate", *(word for word in self._typed if word != "--resume")])
         for group in record.diagnosis:
-            group.command = f"{promote} && {gate}" if group.cause in (*LAYERS, "unknown") else again
+            needs_new_run = self._task.online.traces and group.cause in (*LAYERS, "unknown")
+            group.command = f"{promote} && {gate}" if needs_new_run else again
 
     def _of_datasets(self, session: Session) -> _Work:
         task, file = self._task, self._task.file

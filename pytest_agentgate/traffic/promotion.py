@@ -153,7 +153,9 @@ class Promotion:
     def _target(self, suite: str) -> Path:
         path = self._root / suite.partition("::")[0]
         if path.suffix not in (".yaml", ".yml", ".json") or not path.is_file():
-            raise UsageError(f"{suite} is not in a suite file here; name a dataset (--to)")
+            raise UsageError(
+                f"{suite} is not in a suite file here; name a dataset to add to (`promote --to`)"
+            )
         return load_suite_file(path).bad_case_file(path.parent)
 
     def _row(self, case: CaseRecord, folder: Path) -> dict[str, Any] | None:

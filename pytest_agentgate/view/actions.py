@@ -22,7 +22,13 @@ class _Promote:
 
 def label(settings: Settings, sent: Any) -> None:
     rows = load(list[Any], sent, "the labels")
-    save_labels(settings, [parse_label(row, settings.labels) for row in rows])
+    labels = [parse_label(row, settings.labels) for row in rows]
+    edits = {
+        label.key: load(list[str], row["changed"], "the labels")
+        for label, row in zip(labels, rows, strict=True)
+        if "changed" in row
+    }
+    save_labels(settings, labels, edits)
 
 
 def promote(runs: Runs, name: str, sent: Any) -> str:
@@ -36,6 +42,7 @@ def promote(runs: Runs, name: str, sent: Any) -> str:
     done = promotion.run(runs.find(name), target, {}, dry_run=False)
     said = [
         f"added {ids[0]} to {dataset}; read it before you commit it"
+        + (", and see that a suite's `dataset` lists that file" if target else "")
         for dataset, ids in done.added.items()
     ]
     if done.duplicates:

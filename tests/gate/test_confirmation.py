@@ -115,3 +115,24 @@ def test_tolerated_errors_are_asked_again_and_a_crash_that_stays_is_no_pass(
     assert bool(gated.run["behind_checks"]) == (decision != "pass")
     # Only the merge compares, so nothing in a shard is shown as failed.
     assert project.gate(COMPARE, "--gate-shard=1/1").run["behind_checks"] == {}
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_a_judge_that_invents_quotes_is_no_regression_of_the_agent(project, endpoint, count):
+    rows = [{"input": f"q{n}."} for n in range(30)]
+    project.write("bot.py", "def answer(question): return 'Your refund is on its way.'")
+    rubric = {"criteria": [{"id": "helpful", "description": "It helps."}]}
+    project.write("gate_a.yaml", {"dataset": rows, "agent": "bot:answer", "rubric": rubric})
+    project.gate("--gate-repeat=5", "--gate-save-baseline=base.json", "--gate-no-cache")
+    doubted = [row["input"] for row in rows[:count]]
+    endpoint.script = lambda request: request.grades(
+        **(
+            {"quote": "these words are invented"}
+            if any(q in request.material for q in doubted)
+            else {}
+        )
+    )
+    gated = project.gate(COMPARE, "--gate-no-cache")
+    assert (gated.decision, gated.run["regression"]["confirmed"]) == ("needs_review", [])
+    assert "now need review" in gated.checks["regression"]["message"]
+    assert "agentgate accept" not in gated.text

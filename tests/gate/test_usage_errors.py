@@ -1,5 +1,7 @@
 """Mistakes end in a message with the remedy, never in a pass."""
 
+import sys
+
 import pytest
 
 ROWS = 'dataset([{"input": "q", "output": "a"}], recorded=True)'
@@ -76,3 +78,21 @@ def test_a_users_file_in_the_output_folder_is_left_alone(project):
     own = project.write("out/cases.jsonl", [{"input": "mine"}])
     project.module(f"@pytest.mark.{ROWS}\n@pytest.mark.{RULE}\ndef test_it(): ...")
     assert (project.gate().status, own.read_text()) == (4, '{"input": "mine"}\n')
+
+
+def test_a_path_that_moves_the_rootdir_never_drops_the_settings(project, tmp_path_factory):
+    project.write(
+        "gate_a.yaml",
+        {
+            "dataset": {"source": [{"input": "a", "output": "b"}], "recorded": True},
+            "rules": ["no_pii"],
+        },
+    )
+    (project.path / "pytest.ini").unlink()
+    project.write("pyproject.toml", "[tool.agentgate]\nprompt_version = 'own'\n")
+    outside = tmp_path_factory.mktemp("elsewhere")
+    (project.path / "sub").mkdir()
+    command = [sys.executable, "-m", "pytest", "--agent-gate", "--gate-out"]
+    refused = project.pytester.run(*command, outside)
+    assert (refused.ret, f"write --gate-out={outside}" in refused.stderr.str()) == (4, True)
+    assert project.pytester.run(*command, "sub").ret == 0

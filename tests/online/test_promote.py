@@ -197,7 +197,7 @@ def test_from_a_pytest_run(project, agentgate):
         """
     )
     assert project.gate("test_gate.py").decision == "block"
-    assert "name a dataset (--to)" in agentgate("promote", "out").err
+    assert "name a dataset to add to" in agentgate("promote", "out").err
     agentgate("promote", "out", "--to=bad.jsonl", "--field=input=question")
     assert '"question":"sorry"' in (project.path / "bad.jsonl").read_text()
 

@@ -1,5 +1,6 @@
 """A red build shows each cause once, in the agent's own words; a green one is a few lines."""
 
+import shlex
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -53,9 +54,19 @@ def test_forty_regressions_with_one_cause_are_shown_once(shop, monkeypatch, opti
         ]
     )
     assert red.text.count("same cause") == 1
+    assert red.text.count("] linux --") <= 1
     suite = ET.parse(shop.path / "junit.xml").find("testsuite")
     assert (suite.get("failures"), suite.get("skipped")) == ("41", "0")
     assert len(suite.findall("testcase/failure")) == 41
+
+
+def test_the_command_that_verifies_a_fix_passes_only_after_one(shop):
+    shop.write("gate_shop.yaml", SUITE | {"gate": {"min_pass_rate": 0.1}})
+    (group,) = shop.gate("--gate-baseline=b.json").run["diagnosis"]
+    verify = shlex.split(group["command"])[2:]
+    assert shop.gate(*verify).decision == "block"
+    (shop.path / "broken").unlink()
+    assert shop.gate(*verify).decision == "pass"
 
 
 def test_verbosity_adds_each_case_and_the_tables_and_then_transcripts(shop):

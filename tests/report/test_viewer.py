@@ -84,6 +84,25 @@ def test_fifty_labels_survive_a_kill_and_change_the_figures(project, endpoint, s
     assert project.gate().run["suites"][0]["metrics"]["judge_accuracy"] == good / 50
 
 
+def test_a_stale_tab_erases_nothing(project, endpoint, serve, page, browser):
+    project.module(SUITE)
+    project.gate()
+    address, stale = serve("out")[1], browser.new_page()
+    for tab in (page, stale):
+        tab.goto(address)
+        tab.click("#case-list a")
+        expect(tab.locator("#label-status")).to_contain_text("Labels are saved")
+    for tab, keys in ((page, "fnrude\n"), (stale, "1")):
+        tab.keyboard.type(keys)
+        expect(tab.locator("#label-status")).to_contain_text("Labels are saved")
+    (label,) = labels_of(project)
+    assert (label["verdict"], label["note"], label["bands"]) == ("fail", "rude", {"helpful": 1})
+    page.keyboard.press("x")
+    expect(page.locator("#label-status")).to_contain_text("Labels are saved")
+    assert labels_of(project) == []
+    stale.close()
+
+
 def test_runs_are_compared_and_a_case_is_promoted(project, endpoint, serve, page, monkeypatch):
     project.module(SUITE)
     project.gate(out="runs/old one")

@@ -20,8 +20,10 @@ function labelOf(key) {
   return labelStore.unsent.get(key) ?? labelStore.saved.get(key);
 }
 
-function keepLabel(label) {
+/** Only what is `changed` gets written, since another tab may have changed the rest. */
+function keepLabel(label, changed) {
   const key = labelKey(label);
+  label.changed = [...new Set([...labelStore.unsent.get(key)?.changed ?? [], ...changed])];
   label.date = `${new Date().toISOString().slice(0, 19)}+00:00`;
   labelStore.unsent.set(key, label);
   remember(STORED + key, JSON.stringify(label));

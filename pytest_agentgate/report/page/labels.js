@@ -54,10 +54,10 @@ function answersFor({ trial, queue }) {
 
 const heldLabel = (view) => labelOf(labelKey(view.trial.label)) ?? {};
 
-function changeLabel(view, change) {
+function changeLabel(view, change, changed = Object.keys(change)) {
   const { verdict, better, bands, note, sampled } = heldLabel(view);
   const given = { verdict, better, bands: bands ?? {}, note: note ?? "", sampled: sampled ?? false };
-  keepLabel({ ...view.trial.label, ...given, ...change });
+  keepLabel({ ...view.trial.label, ...given, ...change }, changed);
 }
 
 function answer(view, title, change) {
@@ -77,7 +77,7 @@ function answer(view, title, change) {
 function setBand(view, id, band) {
   const bands = { ...heldLabel(view).bands, [id]: Number(band) };
   if (band === "") delete bands[id];
-  changeLabel(view, { bands });
+  changeLabel(view, { bands }, [`band ${id}`]);
 }
 
 function criteriaOf(view) {
@@ -152,7 +152,7 @@ function labelControls(view) {
 
 function promoteForm({ row }) {
   const memory = `agentgate dataset ${row.suite}\n`;
-  const to = h("input", { ariaLabel: "Dataset", placeholder: "bad_cases.yaml",
+  const to = h("input", { ariaLabel: "Dataset", placeholder: "a file, such as bad_cases.yaml",
     value: recalled(memory)[0] ?? "" });
   async function onsubmit(event) {
     event.preventDefault();
