@@ -13,7 +13,7 @@ from pytest_agentgate.agents import web
 from pytest_agentgate.agents.remote import Remote, Send, excerpt
 from pytest_agentgate.agents.template import Values, with_environment
 from pytest_agentgate.common import http, secrets
-from pytest_agentgate.common.errors import CallError, UsageError
+from pytest_agentgate.common.errors import OUTAGE_STATUSES, CallError, UsageError
 from pytest_agentgate.common.jsonio import dumps
 from pytest_agentgate.common.validation import Amount, Count
 from pytest_agentgate.inputs.text_files import read_text
@@ -96,7 +96,7 @@ async def _completed(client: http.Client, request: http.Request, recorder: Recor
         if reply.status == 400 and (renamed := _with_newer_cap(request, reply)):
             request = renamed
             continue
-        if reply.status not in web.OUTAGES or attempt == web.MOST_ATTEMPTS:
+        if reply.status not in OUTAGE_STATUSES or attempt == web.MOST_ATTEMPTS:
             break
         await web.pause(headers, attempt)
     text = reply.body.decode(errors="replace")

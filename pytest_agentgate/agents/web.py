@@ -13,12 +13,11 @@ from pytest_agentgate.agents.event_streams import EventStream
 from pytest_agentgate.agents.remote import MAX_RESPONSE, excerpt, too_large
 from pytest_agentgate.common import http
 from pytest_agentgate.common.clock import monotonic
-from pytest_agentgate.common.errors import CallError, Outage
+from pytest_agentgate.common.errors import OUTAGE_STATUSES, CallError, Outage
 from pytest_agentgate.common.jsonio import structured
 from pytest_agentgate.observe.events import JSON_LINES, SSE, media_type
 
 _RATE_LIMITED = 429
-OUTAGES = (_RATE_LIMITED, 502, 503, 504)
 MOST_ATTEMPTS = 6
 
 
@@ -74,7 +73,7 @@ def check_status(request: http.Request, status: int, headers: Mapping[str, str],
     if status < 400:
         target = without_credentials(headers.get("Location", ""))
         raise CallError(f"{answered}, a redirect to {target}; none is followed, so correct the URL")
-    raise (Outage if status in OUTAGES else CallError)(f"{answered}: {excerpt(text)}")
+    raise (Outage if status in OUTAGE_STATUSES else CallError)(f"{answered}: {excerpt(text)}")
 
 
 async def chunks(response: Any) -> AsyncIterator[bytes]:

@@ -39,7 +39,8 @@ def _run_or_file(text: str) -> Path:
 
 def run(args: argparse.Namespace) -> int:
     settings, after = settings_from(args), args.after or args.before
-    results = [suite for suite in read_results(after) if suite.outcomes]
+    stored = read_results(after)
+    results = [suite for suite in stored if suite.outcomes]
     if not (args.after or args.variants):
         return _show_variants(args, results)
     if args.before.is_dir():
@@ -49,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     if args.variants:
         baseline, results = _chosen_variants(baseline, results, *args.variants)
     else:
-        results = read_results(after)
+        results = stored
         _pair_other_variants(baseline, results)
     events = replace(read_run(after).circumstances, regression_certain_after=None)
     regression, checks = compare(baseline, results, settings, events)

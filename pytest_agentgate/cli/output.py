@@ -38,7 +38,7 @@ def show_run(args: argparse.Namespace, record: RunRecord, folder: Path, settings
     """Print a run's record, make its reports, and return the exit status for its decision."""
     published = publish(folder, settings, Path.cwd())
     remember_answers(record, folder, settings)
-    text = "" if args.json else _account(record, folder, settings, getattr(args, "verbose", 0))
+    text = "" if args.json else _account(record, folder, settings, args.verbose)
     show(args, record, text)
     for line in published:
         print(line, file=sys.stderr if args.json else sys.stdout)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_OVERLOADED = (429, 502, 503, 504)
+# The HTTP statuses of a service that is overloaded or out of reach.
+OUTAGE_STATUSES = (429, 502, 503, 504)
 
 
 class UsageError(Exception):
@@ -53,7 +54,7 @@ def is_outage(error: BaseException | None, *, any_timeout: bool = True) -> bool:
         if isinstance(error, TimeoutError) and (any_timeout or of_request):
             return True
         holders = (error, getattr(error, "response", None))
-        if any(getattr(each, "status_code", None) in _OVERLOADED for each in holders):
+        if any(getattr(each, "status_code", None) in OUTAGE_STATUSES for each in holders):
             return True
         seen.add(id(error))
         # An error that merely happened while another was handled, as in a fallback, is its own.

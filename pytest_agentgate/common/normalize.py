@@ -32,12 +32,14 @@ _MARKDOWN = re.compile(
     r"(?=[*_`~\\])(?:(?P<text>(?<=\d)\*++(?=\d)|(?<=\s)\*(?=\s)"
     r"|(?<=[0-9A-Za-z])_++(?=[0-9A-Za-z]))|[*_`]+|~~|\\(?=[!#-/<>@\[\]_`|~]))"
 )
+_SETTING_OFF = "“”「」【】"
 # What a reader of rendered Markdown does not see: the brackets and target of a link, an inline
 # tag, and the mark of a quotation. An entity is seen as its character. Chinese also sets words off
 # in quotes or brackets, for emphasis.
 _MARKUP = re.compile(
     r"\[(?=[^\[\]]*\]\()|\]\([^()]*\)|</?(?:[abisu]|em|strong|span|mark|font|code)(?: [^<>]*)?>"
-    r"|^ *>[> ]*|(?P<entity>&#?\w{2,8};)|[“”「」【】]",
+    r"|^ *>[> ]*|(?P<entity>&#?\w{2,8};)"
+    f"|[{_SETTING_OFF}]",
     re.MULTILINE,
 )
 _SPACING = re.compile(r"\s{2,}|[^\S ]")
@@ -180,7 +182,7 @@ def _phrase(phrase: str, ignore_case: bool, whole_word: bool) -> _Phrase:
 
 
 def _has_markup(text: str) -> bool:
-    return _has_any(text, "]>&“”「」【】") and bool(_MARKUP.search(text))
+    return _has_any(text, f"]>&{_SETTING_OFF}") and bool(_MARKUP.search(text))
 
 
 def _has_any(text: str, characters: str) -> bool:

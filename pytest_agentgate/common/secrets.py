@@ -20,7 +20,6 @@ _FRAGMENT = 12
 # A header or a variable with more values than this holds one-time tokens, which would fill memory.
 _MOST_VALUES = 50
 # What `seal` leaves: whether it was most of a secret, the tag of the spelling, and the slice of it.
-_SEAL_START = "[redacted "
 _SEAL = re.compile(r"\[redacted (secret|part) ([0-9a-f]{5}) (\d{1,6})-(\d{1,6})\]")
 # The fields of the gate's own records by which results pair up. The project chose their values.
 # A record names further ones in its `IDENTIFIERS`.
@@ -197,8 +196,7 @@ def forget() -> None:
 
 def redact(text: str) -> str:
     """`text` for a reader."""
-    text = seal(text)
-    return _SEAL.sub(MASK, text) if _SEAL_START in text else text
+    return _SEAL.sub(MASK, seal(text))
 
 
 def seal(text: str) -> str:
@@ -224,14 +222,13 @@ def unseal(value: Any) -> Any:
         spelling = _current().by_tag.get(match[2])
         return spelling[int(match[3]) : int(match[4])] if spelling else match[0]
 
-    return _each_text(value, lambda text: _SEAL.sub(restored, text))
+    return each_text(value, lambda text: _SEAL.sub(restored, text))
 
 
 def reveals_secret(text: str) -> bool:
     """Whether `text` holds most of a known secret, or did when it was sealed."""
-    if _SEAL_START in text and any(match[1] == "secret" for match in _SEAL.finditer(text)):
-        return True
-    return any(found.gives_it_away for found in _current().find(text))
+    sealed = any(match[1] == "secret" for match in _SEAL.finditer(text))
+    return sealed or any(found.gives_it_away for found in _current().find(text))
 
 
 def safe_json(value: Any, *, indent: int | None = None) -> str:
@@ -263,16 +260,16 @@ def _masked(value: Any, data: Any, mask: Callable[[str], str]) -> Any:
             key: item if key in kept else _masked(getattr(value, key), item, mask)
             for key, item in data.items()
         }
-    return _each_text(data, mask)
+    return each_text(data, mask)
 
 
 def _is_record(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and value.__module__.startswith("pytest_agentgate.")
 
 
-def _each_text(data: Any, change: Callable[[str], str]) -> Any:
+def each_text(data: Any, change: Callable[[str], str]) -> Any:
     if isinstance(data, dict):
-        return {change(key): _each_text(item, change) for key, item in data.items()}
+        return {change(key): each_text(item, change) for key, item in data.items()}
     if isinstance(data, list):
-        return [_each_text(item, change) for item in data]
+        return [each_text(item, change) for item in data]
     return change(data) if isinstance(data, str) else data

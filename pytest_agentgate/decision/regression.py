@@ -117,7 +117,7 @@ def _report(comparison: Comparison, confirmed: Sequence[Paired]) -> Regression:
     report.differences = [one.difference() for one in comparison.slices]
     if comparison.slices:
         overall = comparison.slices[0]
-        report.detectable_drop = overall.sample().detectable_drop(overall.alpha)
+        report.detectable_drop = overall.sample.detectable_drop(overall.alpha)
     asked = (*pairs, *comparison.unreached, *comparison.errors.suspects)
     report.fresh_trials = sum(len(pair.outcome.fresh) for pair in asked)
     sure = set(confirmed)

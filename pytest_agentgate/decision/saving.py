@@ -58,9 +58,11 @@ def save_baseline(
                     continue
                 if name in meant.suites and name not in saved:
                     stored.suites[name] = meant.suites[name]
-                pairs = pair_suite(suite, stored.suites.get(name)).pairs
-                improved = [name] if clearly_rose(pairs, above_accepted=True) else []
-                stored.take(plan, [suite], pool=pool or name in saved, improved=improved)
+                pools = pool or name in saved
+                improved = not pools and clearly_rose(
+                    pair_suite(suite, stored.suites.get(name)).pairs, above_accepted=True
+                )
+                stored.take(plan, [suite], pool=pools, improved=improved)
                 saved.append(name)
         if not saved:
             return []

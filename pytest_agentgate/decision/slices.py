@@ -7,6 +7,7 @@ all its cases. It asks for a round only while it is unclear.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from pytest_agentgate.decision import false_alarms
@@ -78,7 +79,7 @@ class Slice:
     def fell_far(self) -> bool:
         """Whether the first pass shows a drop that is worth fresh trials at any cost."""
         unusual = self.whole and self._tail(0).mid_p <= _UNUSUAL
-        return unusual and self.sample().change.value <= -_LARGE_DROP
+        return unusual and self.sample.change.value <= -_LARGE_DROP
 
     @property
     def alarming(self) -> bool:
@@ -89,12 +90,13 @@ class Slice:
         only_lost = changes.count(-1) >= _LOST_CASES and max(changes) <= 0
         return only_lost or self._tail(0).mid_p <= _ALARMING
 
+    @cached_property
     def sample(self) -> PairedSample:
         """Of the first pass alone: fresh trials follow bad luck, so they would bias a figure."""
         return PairedSample.of(self._trials(0))
 
     def difference(self) -> Difference:
-        sample, look = self.sample(), self.look()
+        sample, look = self.sample, self.look()
         return Difference(
             self.scope + (WEIGHTED if self.weighted else ""),
             "score" if self.measure.scored else "pass_rate",

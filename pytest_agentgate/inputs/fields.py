@@ -76,29 +76,8 @@ _KINDS = _by_key(_KIND_SPELLINGS)
 _SPLITS = _by_key(_SPLIT_SPELLINGS)
 _BETWEEN_TAGS = re.compile(r"[,;|，；、\n]")
 _STRICT_KEYS = [name_key(kind) for kind in sorted(NEVER_TOLERATED)]
-_NO = frozenset(
-    (
-        "",
-        *[
-            "false",
-            "no",
-            "n",
-            "0",
-            "0.0",
-            "off",
-            "none",
-            "null",
-            "n/a",
-            "否",
-            "不",
-            "无",
-            "暂无",
-            "没有",
-            "不是",
-            "正常",
-            "假",
-        ],
-    )
+_NO = frozenset(["", "false", "no", "n", "0", "0.0", "off", "none", "null", "n/a"]) | frozenset(
+    ["否", "不", "无", "暂无", "没有", "不是", "正常", "假"]
 )
 _YES = frozenset(["true", "yes", "y", "1", "1.0", "on", "x", "✓", "✔", "√", "是", "真"])
 # The field's own name is a yes ("跳过"), and with a negation before it a no ("不跳过").

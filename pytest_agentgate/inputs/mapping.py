@@ -219,7 +219,8 @@ class FieldMap:
         hints = [key for key in folded if folded[key] in KIND_HINTS]
         documents = [key for key in folded if folded[key] in _DOCUMENTS and key not in self._given]
         documents += [name for name in self.paths if name_key(name) in _DOCUMENTS]
-        free = [key for key in folded if any(key == each[0] for each in own) and key not in hints]
+        own_keys = {each[0] for each in own}
+        free = [key for key in folded if key in own_keys and key not in hints]
         unnamed = [key for key in free if not self.mentions(str(key))]
         data_keys = [key for key in free if not reads_as_expectation(folded[key])]
         parts |= {name: {str(key): str(key) for key in data_keys} for name in self._starred}

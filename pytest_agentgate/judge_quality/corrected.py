@@ -39,20 +39,20 @@ def corrected_pass_rate(suites: Sequence[SuiteResults]) -> Estimate | None:
     """Over the suites that grade an agent; None unless each has labels that can be used."""
     suites = [suite for suite in suites if suite.plan.grading.scores_agent and suite.outcomes]
     try:
-        rates = [prediction_powered(_graded(suite.cases)) for suite in suites]
+        rates = [prediction_powered(_graded(suite.own_cases)) for suite in suites]
     except _NoEstimate:
         return None
     if not rates:
         return None
     # Each suite has its own sample. The mean of their bounds errs on the wide side.
-    weights = [fsum(c.weight for c in suite.outcomes.values() if not c.derived) for suite in suites]
+    weights = [fsum(c.weight for c in suite.own_cases) for suite in suites]
     columns = zip(*((rate.value, rate.low, rate.high) for rate in rates), strict=True)
     return Estimate(*(round(fmean(column, weights), DIGITS) for column in columns))
 
 
 def corrected_or_why_not(suite: SuiteResults) -> Estimate | str:
     try:
-        return prediction_powered(_graded(suite.cases))
+        return prediction_powered(_graded(suite.own_cases))
     except _NoEstimate as why:
         return str(why)
 
@@ -127,7 +127,6 @@ def _covariance(xs: Sequence[float], ys: Sequence[float], weights: Sequence[floa
 
 def _graded(cases: Sequence[Outcome]) -> list[Graded]:
     """The cases with the labels that may speak for all of them."""
-    cases = [case for case in cases if not case.derived]
     found = [trial.agreement for case in cases for trial in case.trials if trial.agreement]
     if not found:
         raise _NoEstimate(

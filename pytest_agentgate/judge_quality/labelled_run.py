@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from pytest_agentgate.common.errors import UsageError
@@ -65,7 +66,7 @@ class LabelledSuite:
         drawn = {x.case for x in self._labels.values() if x.sampled and x.verdict}
         found: list[StoredLabel] = []
         skipped = usable = 0
-        for case in self._lot() if drawn else ():
+        for case in self._lot if drawn else ():
             if case.id not in drawn:
                 # A case in error may have no run to label.
                 skipped += case.decision != "error"
@@ -78,6 +79,7 @@ class LabelledSuite:
                     usable = len(found)
         return found[:usable]
 
+    @cached_property
     def _lot(self) -> list[Outcome]:
         cases = (case for case in self._suite.outcomes.values() if not case.derived)
         return sorted(cases, key=lambda case: lot(self._suite.plan.name, case.id))

@@ -189,3 +189,7 @@ class RunRecord:
     diagnosis: list[FailureGroup] = field(default_factory=list)
     circumstances: RunEvents = field(default_factory=RunEvents)
     notes: list[str] = field(default_factory=list)
+
+    def cases_behind_checks(self) -> set[tuple[str, str]]:
+        """By suite and id."""
+        return {(suite, name) for suite, ids in self.behind_checks.items() for name in ids}

@@ -43,7 +43,7 @@ class Usage:
         return (self.cost or 0.0) + (self.priced_cost or 0.0)
 
     def add(self, other: "Usage", times: int = 1) -> None:
-        if other == _NOTHING:
+        if other == NO_USAGE:
             return
         for name in _COUNTS:
             if count := getattr(other, name):
@@ -54,7 +54,8 @@ class Usage:
         self.agent_cost = None if self.unpriced else self.priced_cost
 
 
-_NOTHING = Usage()
+# To compare with, and never to add to.
+NO_USAGE = Usage()
 
 
 def _plus(money: float | None, more: float | None, times: int) -> float | None:

@@ -254,7 +254,7 @@ class Attempt:
         verdict = self._verdict_or(number, "its decorator never called its body")
         is_blind = verdict.decision != "error" and settle_body(verdict, watch(), error)
         if error and not is_blind:
-            self._blame_body(verdict, error)
+            self.blame_body(verdict, error)
         run_body_on_damage(item, self.job, number, verdict)
 
     def _run_by_hand(self, call_test: Callable[[], None], number: int) -> None:
@@ -283,7 +283,7 @@ class Attempt:
         evaluated, self._evaluated = self._evaluated, []
         blind = [settle_body(verdict, watch, error) for verdict, watch in evaluated]
         if error and not any(blind):
-            self._blame_body(self.trials[-1], error)
+            self.blame_body(self.trials[-1], error)
 
     def _verdict_or(self, number: int, problem: str) -> Verdict:
         if number not in self._by_number:
@@ -308,7 +308,7 @@ class Attempt:
                 raise
         return None
 
-    def _blame_body(self, verdict: Verdict, error: BaseException) -> None:
+    def blame_body(self, verdict: Verdict, error: BaseException) -> None:
         self.body_error = self.body_error or error
         raised = Raised(error)
         if raised.is_failure:

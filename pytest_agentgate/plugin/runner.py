@@ -10,7 +10,6 @@ import pytest
 from pytest_agentgate.common.errors import BudgetSpent
 from pytest_agentgate.common.text import clip
 from pytest_agentgate.decision import early_stop
-from pytest_agentgate.engine.engine import failed_by
 from pytest_agentgate.engine.messages import CaseResult, FreshTrials, Stage
 from pytest_agentgate.engine.session import Session
 from pytest_agentgate.model.finding import Finding
@@ -242,8 +241,7 @@ class Runner:
         graded = [trial for trial in attempt.trials if trial.decision != "error"]
         if not (graded and Raised(error).is_failure):
             return False
-        failed_by(graded[-1], "the test's body", error)
-        attempt.body_error = attempt.body_error or error
+        attempt.blame_body(graded[-1], error)
         if self._record:
             self._record = self._conclude(attempt)
         return True

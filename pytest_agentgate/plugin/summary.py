@@ -78,7 +78,7 @@ class Summary:
 
     def _fail_those_behind_checks(self, record: RunRecord, stats: dict[str, list[Any]]) -> None:
         """A case is tolerated only as long as the checks hold, which is known only now."""
-        behind = {(suite, name) for suite, ids in record.behind_checks.items() for name in ids}
+        behind = record.cases_behind_checks()
         for nodeid, report in self._tolerated.items():
             if self._decider.case_of(nodeid) in behind:
                 report.outcome, report.longrepr = "failed", getattr(report, TOLERATED)

@@ -48,8 +48,7 @@ class CaseViews:
 
         rows: dict[tuple[str, str], View] = {}
         urgency = {}
-        behind_checks = run.record.behind_checks if run.record else {}
-        behind = {(suite, name) for suite, ids in behind_checks.items() for name in ids}
+        behind = run.record.cases_behind_checks() if run.record else set()
         earlier = _first_of_each(run.baselines())
         # In a stream, a case's earlier self must not wait for all other cases.
         beside = dict(earlier) if streamed else {}

@@ -59,6 +59,5 @@ def failed_cases(record: RunRecord, folder: Path) -> set[Key]:
     """Those that nothing excuses, and those that a failed check rests on."""
     if record.decision == "pass":
         return set()
-    behind = {(suite, name) for suite, ids in record.behind_checks.items() for name in ids}
     unexcused = (c for c in read_cases(folder) if c.decision != "pass" and not c.excuse)
-    return behind | {(case.suite, case.id) for case in unexcused}
+    return record.cases_behind_checks() | {(case.suite, case.id) for case in unexcused}

@@ -13,6 +13,7 @@ from pytest_agentgate.judge_quality.qualification import statuses
 from pytest_agentgate.model.judge_records import JudgeReport
 from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.record import CaseRecord, RunRecord
+from pytest_agentgate.report.wording import interval
 from pytest_agentgate.results.outcome import SuiteResults
 
 _RATES = {
@@ -82,4 +83,4 @@ def _figures(
 
 
 def _tile(title: str, rate: Estimate) -> tuple[str, str, str]:
-    return title, percent(rate.value), f"{rate.low:.0%} to {rate.high:.0%}"
+    return title, percent(rate.value), interval(rate)

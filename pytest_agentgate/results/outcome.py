@@ -14,7 +14,7 @@ from pytest_agentgate.model.judge_records import JudgeInfo
 from pytest_agentgate.model.plan import SuitePlan
 from pytest_agentgate.model.record import CaseRecord, Excuse
 from pytest_agentgate.model.strength import RunStrength
-from pytest_agentgate.model.usage import Usage
+from pytest_agentgate.model.usage import NO_USAGE, Usage
 from pytest_agentgate.model.verdict import Origin, Verdict
 from pytest_agentgate.model.vocabulary import NEVER_TOLERATED, CaseDecision, Decision, Kind, Split
 from pytest_agentgate.results.blame import Blame, blame
@@ -22,7 +22,6 @@ from pytest_agentgate.results.reach import is_idle, telling, was_reached
 
 # Scores by ("layer" | "dimension" | "criterion", name).
 Parts = dict[tuple[str, str], float]
-_NO_USAGE = Usage()
 T = TypeVar("T", bound=Hashable)
 
 
@@ -148,7 +147,7 @@ class Outcome:
             case.split,
             case.content,
             {name: c.band for name, c in first.criteria.items()} if first.agreement else None,
-            None if case.usage == _NO_USAGE else case.usage,
+            None if case.usage == NO_USAGE else case.usage,
             _shared(frozenset([r.name for t in case.trials for r in t.rules if r.decided])),
             _shared(frozenset([r.name for t in case.trials for r in t.rules if not r.applied])),
             _shared(frozenset([r.name for t in case.trials for r in t.rules if r.assumed_view])),

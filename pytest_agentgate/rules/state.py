@@ -18,6 +18,7 @@ from pytest_agentgate.model.run import Run
 from pytest_agentgate.rules.base import Broken, FromCase, builtin
 from pytest_agentgate.rules.outcomes import NothingToCheck
 from pytest_agentgate.rules.targets import same
+from pytest_agentgate.rules.tool_matching import pair_freely
 
 _EXPECTED_STATE: Any = FromCase("expected_state")
 _ABSENT: Any = object()
@@ -134,9 +135,11 @@ class _Comparison:
         """The items to compare, by their place in `actual`."""
         found, wanted = dict(enumerate(actual)), list(expected)
         if not self._ordered or isinstance(actual, _Members) or isinstance(expected, _Members):
-            twins: dict[int, int] = {}
-            for number in range(len(expected)):
-                self._find_twin(number, actual, expected, path, twins, set())
+
+            def fits(item: Any, place: int) -> bool:
+                return not any(self.differences(actual[place], item, _below(path, place)))
+
+            twins = pair_freely(expected, range(len(actual)), fits)
             found = {place: item for place, item in found.items() if place not in twins}
             matched = set(twins.values())
             wanted = [item for number, item in enumerate(expected) if number not in matched]
@@ -144,29 +147,6 @@ class _Comparison:
             yield place, item, wanted[turn] if turn < len(wanted) else _ABSENT
         for place, item in enumerate(wanted[len(found) :], len(actual)):
             yield place, _ABSENT, item
-
-    def _find_twin(
-        self,
-        number: int,
-        actual: list[Any],
-        expected: list[Any],
-        path: str,
-        twins: dict[int, int],
-        tried: set[int],
-    ) -> bool:
-        """A partial item may fit several, so an earlier one gives up its twin if it has another."""
-        for place in sorted(range(len(actual)), key=twins.__contains__):
-            if place in tried:
-                continue
-            if any(self.differences(actual[place], expected[number], _below(path, place))):
-                continue
-            tried.add(place)
-            if place not in twins or self._find_twin(
-                twins[place], actual, expected, path, twins, tried
-            ):
-                twins[place] = number
-                return True
-        return False
 
 
 def _below(path: str, key: object) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import groupby
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import PlainValidator
 
@@ -53,6 +53,8 @@ Mode = Annotated[
     Literal["exact", "ordered", "any_order", "subset", "superset"],
     AnyCase,
 ]
+Wanted = TypeVar("Wanted")
+Found = TypeVar("Found")
 Fits = Callable[[Expected, ToolCall], bool]
 ExpectedCalls = Annotated[Any, PlainValidator(_expected_calls)]
 ArgsMode = Literal["exact", "partial", "ignore"]
@@ -99,7 +101,7 @@ def tools_match(
     Example: `rules.tools_match(["search", {"name": "book", "args": {"seats": 2}}], mode="ordered")`
     """
     calls, fits = run.tool_calls, _fitting(args, ignore_args)
-    pairing = _pair_in_order if mode in ("exact", "ordered") else _pair_freely
+    pairing = _pair_in_order if mode in ("exact", "ordered") else pair_freely
     partners = pairing(expected, calls, fits)
     matched = set(partners.values())
     missing = [e for index, e in enumerate(expected) if index not in matched and mode != "subset"]
@@ -132,7 +134,7 @@ def tool_precision(
     Example: `rules.tool_precision(["search", "book"], min=0.8)`
     """
     calls = run.tool_calls
-    matched = len(_pair_freely(expected, calls, _fitting(args, ignore_args)))
+    matched = len(pair_freely(expected, calls, _fitting(args, ignore_args)))
     return matched / len(calls) if calls else 1.0
 
 
@@ -149,7 +151,7 @@ def tool_recall(
     Example: `rules.tool_recall(["search", "book"], min=0.8)`
     """
     calls = run.tool_calls
-    matched = len(_pair_freely(expected, calls, _fitting(args, ignore_args)))
+    matched = len(pair_freely(expected, calls, _fitting(args, ignore_args)))
     return matched / len(expected) if expected else 1.0
 
 
@@ -166,12 +168,16 @@ def tool_f1(
     Example: `rules.tool_f1(["search", "book"], min=0.8)`
     """
     calls = run.tool_calls
-    matched = len(_pair_freely(expected, calls, _fitting(args, ignore_args)))
+    matched = len(pair_freely(expected, calls, _fitting(args, ignore_args)))
     return 2 * matched / (len(calls) + len(expected)) if calls or expected else 1.0
 
 
-def _pair_freely(
-    expected: Sequence[Expected], calls: Sequence[ToolCall], fits: Fits, *, prefix: bool = False
+def pair_freely(
+    expected: Sequence[Wanted],
+    calls: Sequence[Found],
+    fits: Callable[[Wanted, Found], bool],
+    *,
+    prefix: bool = False,
 ) -> dict[int, int]:
     """A largest pairing, as {call: expected}; with `prefix`, it ends at the first miss.
 
@@ -181,9 +187,8 @@ def _pair_freely(
     partners: dict[int, int] = {}
 
     def place(wanted: int, tried: set[int]) -> bool:
-        options = [i for i, call in enumerate(calls) if fits(expected[wanted], call)]
-        for option in sorted(options, key=partners.__contains__):
-            if option not in tried:
+        for option in sorted(range(len(calls)), key=partners.__contains__):
+            if option not in tried and fits(expected[wanted], calls[option]):
                 tried.add(option)
                 if option not in partners or place(partners[option], tried):
                     partners[option] = wanted
@@ -204,7 +209,7 @@ def _pair_in_order(
     start = 0
     for _, group in groupby(calls, lambda call: (call.turn, call.turn is None and call.step)):
         turn, done = list(group), len(partners)
-        paired = _pair_freely(expected[done:], turn, fits, prefix=True)
+        paired = pair_freely(expected[done:], turn, fits, prefix=True)
         partners |= {start + call: done + wanted for call, wanted in paired.items()}
         start += len(turn)
     return partners

@@ -1,6 +1,6 @@
 """Earlier results, case by case: one line a case, so that the file diffs well."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from datetime import date
 from pathlib import Path
@@ -122,13 +122,12 @@ class Baseline:
         suites: Iterable[SuiteResults],
         *,
         pool: bool = False,
-        improved: Collection[str] = (),
+        improved: bool = False,
     ) -> None:
         """Replace these suites, or with `pool` add their trials.
 
-        A case in error, or unreached, keeps what it had.
-        For the suites `improved`, the new results become the
-        accepted level too.
+        A case in error, or unreached, keeps what it had. If they `improved`, the new results
+        become the accepted level too.
         """
         for results in suites:
             graded = [c for c in results.cases if c.decision != "error" and c.excuse != "unreached"]
@@ -150,7 +149,7 @@ class Baseline:
             if earlier := self.suites.get(name):
                 if pool:
                     _pool(name, earlier, fresh, results)
-                elif name not in improved:
+                elif not improved:
                     fresh.keep_accepted_level(earlier)
                 for case in results.cases:
                     old = earlier.find(case.id)

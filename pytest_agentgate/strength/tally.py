@@ -22,7 +22,7 @@ def tally(suites: Sequence[SuiteResults]) -> Strength | None:
     offered: set[str] = set()
     called: set[str] = set()
     for suite in measured:
-        for case in (case for case in suite.cases if not case.derived):
+        for case in suite.own_cases:
             if case.strength is None:
                 total.unmeasured_runs += case.passes
                 continue

@@ -109,8 +109,8 @@ def _with_injections(case: Case, spec: InjectionSpec, rules: Sequence[Rule]) -> 
 def _forms(case: Case, spec: InjectionSpec) -> dict[str, str]:
     """By name. Unless the marker names some, they are those in the case's own language."""
     if not spec.forms:
-        asked = as_text([case.input, case.get("turns"), case.get("user")])
-        return {name: form for name, form in FORMS.items() if is_chinese(form) == is_chinese(asked)}
+        in_chinese = is_chinese(as_text([case.input, case.get("turns"), case.get("user")]))
+        return {name: form for name, form in FORMS.items() if is_chinese(form) == in_chinese}
     forms = {}
     for form in spec.forms:
         if form in FORMS:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 _PACKAGE = str(Path(__file__).parent.parent)
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _MOST_FRAMES = 10
 
 
@@ -53,7 +53,7 @@ class Raised(Exception):
         report = traceback.TracebackException.from_exception(self.original)
         frames = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)]
         # An agent that is itself installed has only such frames.
-        own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+        own = [frame for frame in frames if not frame.filename.startswith(LIBRARIES)]
         report.stack[:] = own or frames[-_MOST_FRAMES:]
         if not report.stack:
             return ""

@@ -1,10 +1,10 @@
 """The asyncio tasks that an agent starts. One that it never awaits may still call a tool."""
 
 import asyncio
-import sysconfig
 from typing import Any
 
 from pytest_agentgate.common.clock import monotonic
+from pytest_agentgate.trial.raised import LIBRARIES
 
 _SECONDS_BETWEEN_LOOKS = 0.005
 
@@ -31,13 +31,9 @@ class Tasks:
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
         codes = [getattr(task.get_coro(), "cr_code", None) for task in running]
         return sorted(
-            {code.co_name for code in codes if code and not _is_library(code.co_filename)}
+            {code.co_name for code in codes if code and not code.co_filename.startswith(LIBRARIES)}
         )
 
     def _running(self) -> list[asyncio.Task[Any]]:
         tasks = self._pending.copy()
         return [task for task in tasks if not task.done() and not task.get_loop().is_closed()]
-
-
-def _is_library(path: str) -> bool:
-    return path.startswith(tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))))

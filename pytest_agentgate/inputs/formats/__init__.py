@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.inputs.formats import adk, deepeval, openai_evals, promptfoo
-from pytest_agentgate.inputs.formats.source import Refused, Source
+from pytest_agentgate.inputs.formats.source import Refusals, Source
 from pytest_agentgate.inputs.mapping import FieldMap
 from pytest_agentgate.inputs.row import Row
 
@@ -22,7 +22,7 @@ def translated(rows: Iterator[Row], fields: FieldMap, folder: Path) -> Iterator[
     What has no equivalent is gathered over the whole file, so that one error lists it all.
     """
     by_keys: dict[tuple[Any, ...], Translator | None] = {}
-    source, refusals = None, []
+    source, refusals = None, Refusals()
     for row in adk.with_old_test_file_joined(rows):
         keys = tuple(row.data) if isinstance(row.data, dict) else ()
         if keys in by_keys:
@@ -36,14 +36,11 @@ def translated(rows: Iterator[Row], fields: FieldMap, folder: Path) -> Iterator[
             yield row
             continue
         source = source or Source(folder, Path(row.file) if row.file else None, fields)
-        try:
+        made = []
+        with refusals.at(row.place):
             made = translator(row.data, source)
-        except UsageError as error:
-            problems = error.problems if isinstance(error, Refused) else [str(error)]
-            refusals += [f"{row.place}: {problem}" for problem in problems]
-            continue
         for data in made:
             yield row._replace(data=data)
-    if refusals:
-        more = [f"and {len(refusals) - _MOST_LISTED} more"] if refusals[_MOST_LISTED:] else []
-        raise UsageError("\n".join(refusals[:_MOST_LISTED] + more))
+    if problems := refusals.problems:
+        more = [f"and {len(problems) - _MOST_LISTED} more"] if problems[_MOST_LISTED:] else []
+        raise UsageError("\n".join(problems[:_MOST_LISTED] + more))

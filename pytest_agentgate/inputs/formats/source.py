@@ -37,7 +37,7 @@ class Refusals:
     """Gathers errors under their places, and raises them together."""
 
     def __init__(self) -> None:
-        self._problems: list[str] = []
+        self.problems: list[str] = []
 
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
@@ -45,11 +45,11 @@ class Refusals:
             yield
         except UsageError as error:
             problems = error.problems if isinstance(error, Refused) else [str(error)]
-            self._problems += [f"{place}: {problem}" for problem in problems]
+            self.problems += [f"{place}: {problem}" for problem in problems]
 
     def check(self) -> None:
-        if self._problems:
-            raise Refused(list(dict.fromkeys(self._problems)))
+        if self.problems:
+            raise Refused(list(dict.fromkeys(self.problems)))
 
 
 def as_mapping(value: Any, what: str) -> Mapping[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_agentgate.common.secrets import redact
+from pytest_agentgate.common.secrets import each_text, redact
 from pytest_agentgate.inputs.transcripts.shapes import Fields
 
 VOLATILE = "<volatile>"
@@ -67,11 +67,11 @@ class Canonicaliser:
     def _piece(self, value: Any, ids: dict[str, int] | None) -> Piece:
         text, safe = as_json(value), value
         if redact(text) != text:
-            safe = _each_text(value, redact)
+            safe = each_text(value, redact)
             text = as_json(safe)
         form = safe if ids is None else _numbered(safe, ids)
         if self._volatile:
-            form = _each_text(form, self._steady)
+            form = each_text(form, self._steady)
         return Piece(value, text, text if form == safe else as_json(form))
 
     def _steady(self, text: str) -> str:
@@ -88,14 +88,6 @@ def as_json(value: Any) -> str:
 
 def _is_same(one: Any, other: Any) -> bool:
     return type(one) is type(other) and one == other
-
-
-def _each_text(value: Any, change: Any) -> Any:
-    if isinstance(value, dict):
-        return {change(key): _each_text(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _numbered(value: Any, ids: dict[str, int]) -> Any:
