@@ -8,12 +8,13 @@ from pytest_agentgate.common.errors import UsageError
 from pytest_agentgate.extras.rollout.breaker import record_decision, reset, roll_back
 from pytest_agentgate.extras.rollout.canary import canary
 from pytest_agentgate.extras.rollout.options import add_assignments, add_source_options, plan_from
-from pytest_agentgate.extras.rollout.run_folder import run_in, store, stored_breaker
+from pytest_agentgate.extras.rollout.run_folder import run_in, store
 from pytest_agentgate.model.rollout import Breaker, CanaryDecision, CanaryResult
 from pytest_agentgate.release.audit_log import State, default_log, locked_log
 from pytest_agentgate.release.rollout_plan import Plan
 from pytest_agentgate.report.lift_wording import interval_text, lift_text
 from pytest_agentgate.report.tables import table
+from pytest_agentgate.store.run_folder import stored_breaker
 
 EXIT_STATUS: dict[CanaryDecision, int] = {"ramp": 0, "rollback": 1, "hold": 3, "environment": 4}
 _DAYS_SHOWN = 14

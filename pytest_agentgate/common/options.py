@@ -3,6 +3,8 @@
 SWITCH = ""
 # Flags that may be given more than once.
 REPEATABLE = ("tag", "exclude_tag", "change", "report", "volatile")
+# Those that can change a single case's result, so a command that runs it again must keep them.
+GRADING = ("repeat", "seed", "agent_timeout", "judge_timeout", "judge", "judge_model")
 
 # By task, for `--help`. Each is `setting: (what its value is called, help)`.
 GROUPS = {

@@ -25,7 +25,7 @@ from pytest_agentgate.model.record import FORMAT, Check, RunEvents, RunRecord, S
 from pytest_agentgate.model.usage import Usage
 from pytest_agentgate.model.vocabulary import Decision
 from pytest_agentgate.results.metrics import breakdown, measure
-from pytest_agentgate.results.outcome import Outcome, SuiteResults
+from pytest_agentgate.results.outcome import Outcome, SuiteResults, rated
 from pytest_agentgate.store.accepted import Acceptance
 from pytest_agentgate.store.baseline import Baseline
 from pytest_agentgate.strength.tally import tally
@@ -249,7 +249,7 @@ def _metrics(suites: Sequence[SuiteResults]) -> Metrics:
     of_agent = [suite for suite in suites if suite.plan.grading.scores_agent] or suites
     # Derived cases are easier or harder than their originals, and would move the suite's figures.
     cases = [case for suite in of_agent for case in suite.cases]
-    metrics = measure([case for case in cases if not case.derived] or cases)
+    metrics = measure(rated(cases))
     judged = [
         figures(s.cases, s.plan.grading)
         for s in suites

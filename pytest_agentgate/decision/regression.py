@@ -260,16 +260,18 @@ def _levels(
     ]
     if failed:
         fallen = [one for one in comparison.slices if one.regressed or one.alarming]
-        pairs += [pair for one in fallen for pair in one.pairs]
+        moved = [pair for one in fallen for pair in one.pairs]
         if not (fallen or confirmed):
-            pairs += comparison.pairs
+            moved = comparison.pairs
+        # Written down as failing, an undecided case could later really break unnoticed.
+        pairs += [pair for pair in moved if not _is_undecided(pair)]
     excused = {(loss.suite, loss.subject) for loss in report.losses if loss.kind == "excused_case"}
     if excused:
         pairs += [
             p for p in comparison.pairs if (p.suite, id_without_words(p.outcome.id)) in excused
         ]
     trials = {pair: pair.outcome.trials for pair in pairs if _differs(pair)}
-    for pair in confirmed:
+    for pair in (pair for pair in confirmed if not _is_undecided(pair)):
         fresh = tuple(trial for trial in pair.outcome.fresh if trial)
         trials[pair] = fresh[:_MOST_ACCEPTED_TRIALS] or pair.outcome.trials
     levels: defaultdict[str, dict[str, Level]] = defaultdict(dict)

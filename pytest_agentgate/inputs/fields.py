@@ -201,7 +201,7 @@ def truth(value: Any) -> bool | None:
 
 def parse_reason(value: Any, field: str) -> str | None:
     """Why a case is skipped or expected to fail; None where it is not."""
-    if value is None or (key := name_key(text := text_of(value))) in _NO:
+    if value is None or (key := name_key(text := text_of(value))).rstrip(".。!！") in _NO:
         return None
     names = _SWITCHES[field]
     if key in _YES or key in names:
@@ -213,6 +213,7 @@ def parse_reason(value: Any, field: str) -> str | None:
     is_chinese_word = len(words) < 5 and not re.search(r"[\s:：]", text) and not text.isascii()
     is_one_word = key not in _ONE_WORD_REASONS and (len(words) < 2 or is_chinese_word)
     says_no = any(negation + name in key for negation in _NEGATIONS for name in names)
+    says_no = says_no or re.split("[,，]", key)[0] in _NO
     if says_no or (field == "skip" and is_one_word):
         example = f"reason: {clip(text, 30)}"
         better = (

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_agentgate.common.command_line import join_command
 from pytest_agentgate.common.errors import UsageError
+from pytest_agentgate.common.options import GRADING, flag
 from pytest_agentgate.common.secrets import redact
 from pytest_agentgate.common.storage import relative_path
 from pytest_agentgate.common.text import counted, listed, printable
@@ -126,7 +128,7 @@ class Decider:
         self._finished = True
         self._note_other_results()
         try:
-            self.record = self.session.finish()
+            self.record = self.session.finish([self._keep_options_in_commands])
         except UsageError as error:
             self.problem = printable(redact(str(error)))
         if self.record:
@@ -134,6 +136,12 @@ class Decider:
         if as_tests:
             for check in self._shown_checks(session):
                 _report_check(session, check)
+
+    def _keep_options_in_commands(self, record: RunRecord) -> None:
+        typed = {name: self._config.getoption(f"gate_{name}") for name in GRADING}
+        if options := [f"--gate-{flag(name)}={value}" for name, value in typed.items() if value]:
+            for group in record.diagnosis:
+                group.command += f" {join_command(options)}"
 
     def _behind_failed_checks(self, record: RunRecord) -> Iterator[str]:
         """The tolerated cases that `--last-failed` must run, since a check failed on them."""

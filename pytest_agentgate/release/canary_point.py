@@ -3,11 +3,14 @@
 from typing import Any
 
 from pytest_agentgate.common.text import listed
+from pytest_agentgate.model.rollout import Breaker
 from pytest_agentgate.release.audit_log import AuditLog, default_log
 from pytest_agentgate.release.rollout_plan import Plan, load_plan
 from pytest_agentgate.release.sources import Evidence, Found, Lacking
+from pytest_agentgate.store.run_folder import stored_breaker
 
 _RESET = "once that is mended, close the breaker with `agentgate canary --reset REASON`"
+_RESET_RUN = f"{_RESET} and this run's `--run`"
 
 
 def business_lift(evidence: Evidence) -> Found:
@@ -18,7 +21,9 @@ def business_lift(evidence: Evidence) -> Found:
     found = f"{decision} on day {lift.get('day')}, with {size} in {lift.get('metric')}"
     if decision == "rollback":
         why = f": {lift['reason']}" if "reason" in lift else ""
-        raise Lacking(f"the canary decided {found}{why}; {_RESET}", failed=True, waivable=False)
+        raise Lacking(f"the canary decided {found}{why}; {_RESET_RUN}", failed=True, waivable=False)
+    # A resume writes the record anew, without the lift.
+    _refuse_tripped(stored_breaker(evidence.folder), _RESET_RUN)
     logged = _logged_decision(evidence)
     if lift and decision != "ramp":
         raise Lacking(f"the canary has proven no gain: {found}; run it again on more days")
@@ -51,13 +56,17 @@ def _logged_decision(evidence: Evidence) -> dict[str, Any] | None:
     if not evidence.release.plan:
         return None
     log = AuditLog(default_log(evidence.settings.root / evidence.release.plan))
-    if (breaker := log.state.breaker).tripped:
+    _refuse_tripped(log.state.breaker, _RESET)
+    return log.last_decision()
+
+
+def _refuse_tripped(breaker: Breaker, remedy: str) -> None:
+    if breaker.tripped:
         raise Lacking(
-            f"the breaker tripped on day {breaker.day}: {listed(breaker.reasons, 2)}; {_RESET}",
+            f"the breaker tripped on day {breaker.day}: {listed(breaker.reasons, 2)}; {remedy}",
             failed=True,
             waivable=False,
         )
-    return log.last_decision()
 
 
 def _check_aim(plan: Plan, lift: dict[str, Any]) -> None:

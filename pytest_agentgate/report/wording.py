@@ -8,7 +8,7 @@ from pytest_agentgate.common.text import counted, percent
 from pytest_agentgate.model.metrics import Estimate
 from pytest_agentgate.model.record import Check, RunRecord, SuiteRecord
 from pytest_agentgate.report.stored import StoredRun
-from pytest_agentgate.results.outcome import Outcome
+from pytest_agentgate.results.outcome import Outcome, rated
 
 TITLES = {
     "pass": "Passed",
@@ -66,12 +66,11 @@ def figures(record: RunRecord, cases: Collection[Outcome] = ()) -> dict[str, tup
 
 def passed_of(cases: Collection[Outcome], rate: float | None) -> str:
     """The count behind a pass rate, and why the two differ where they do."""
-    rated = [case for case in cases if not case.derived] or cases
-    if not rated:
+    if not (cases := rated(cases)):
         return ""
-    passed = sum(case.decision == "pass" for case in rated)
-    count = f"{passed:,} of {counted(len(rated), 'case')}"
-    is_plain = percent(passed / len(rated)) == percent(rate)
+    passed = sum(case.decision == "pass" for case in cases)
+    count = f"{passed:,} of {counted(len(cases), 'case')}"
+    is_plain = percent(passed / len(cases)) == percent(rate)
     return count if is_plain else f"of trials, by weight; {count}"
 
 

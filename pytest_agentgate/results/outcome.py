@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from statistics import fmean
@@ -228,6 +228,12 @@ class SuiteResults:
     def own_cases(self) -> list[Outcome]:
         """Without the derived ones, which are easier or harder and would move its figures."""
         return [case for case in self.cases if not case.derived]
+
+
+def rated(cases: Collection[Outcome]) -> list[Outcome]:
+    """Those that a pass rate is over: the originals or, if none ran, the reached derived ones."""
+    own = [case for case in cases if not case.derived]
+    return own or [case for case in cases if case.excuse != "unreached"] or list(cases)
 
 
 def _shared(value: T) -> T:

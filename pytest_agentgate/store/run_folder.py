@@ -11,8 +11,10 @@ from pytest_agentgate.common.storage import adapter, load, read_versioned, unwri
 from pytest_agentgate.model.finding import Finding
 from pytest_agentgate.model.plan import RunPlan
 from pytest_agentgate.model.record import FORMAT, CaseRecord, RunRecord
+from pytest_agentgate.model.rollout import Breaker, CanaryResult
 from pytest_agentgate.model.run_files import (
     ADMISSION,
+    CANARY,
     CASES,
     FRESH,
     PLAN,
@@ -47,6 +49,13 @@ def _give_reasons_kinds(record: dict[str, Any]) -> None:
 
 def read_plan(folder: Path) -> RunPlan:
     return read_versioned(folder / PLAN, RunPlan, "run plan", FORMAT)
+
+
+def stored_breaker(folder: Path) -> Breaker:
+    """As the canary's last result in this folder left it."""
+    if not (folder / CANARY).exists():
+        return Breaker()
+    return read_versioned(folder / CANARY, CanaryResult, "canary result").breaker
 
 
 def parse_case(line: str | bytes, where: str = "a case's record") -> CaseRecord:

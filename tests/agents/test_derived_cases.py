@@ -340,3 +340,9 @@ def test_a_program_gets_its_fault_through_its_model_requests(project, model):
     project.write("gate_it.yaml", {"dataset": ROWS[:1], "agent": agent, "tool_faults": "error"})
     assert project.gate().decisions == {"a": "pass", "fault-error+a": "fail"}
     assert sum("internal error" in json.dumps(request) for request in model.requests) == 1
+
+
+def test_unreached_cases_are_in_no_rate_when_only_derived_ones_run(gate):
+    markers = f"{JOB}\n@tool_faults()\n@gate(min_pass_rate=0.9)"
+    gated = gate("answer = careful", markers, "--gate-tag=tool_faults")
+    assert (gated.decision, gated.run["metrics"]["pass_rate"]) == ("pass", 1)

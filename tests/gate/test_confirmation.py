@@ -136,3 +136,4 @@ def test_a_judge_that_invents_quotes_is_no_regression_of_the_agent(project, endp
     assert (gated.decision, gated.run["regression"]["confirmed"]) == ("needs_review", [])
     assert "now need review" in gated.checks["regression"]["message"]
     assert "agentgate accept" not in gated.text
+    assert gated.run["regression"]["levels"] == {}

@@ -399,11 +399,11 @@ def test_a_word_that_is_not_understood_is_an_error(load, row, message):
 
 @pytest.mark.parametrize("field", ["skip", "xfail"])
 def test_a_negation_excuses_no_case(load, field):
-    words = ["不会", "正常", "暂无", "never", "不需要跳过" if field == "skip" else "不需要"]
+    words = ["不会", "正常", "暂无", "No.", "never", "不需要跳过" if field == "skip" else "不需要"]
     assert not any(getattr(case, field) for case in load([{"input": w, field: w} for w in words]))
 
 
-@pytest.mark.parametrize("text", ["需要执行，不跳过", "it must run, do not skip"])
+@pytest.mark.parametrize("text", ["需要执行，不跳过", "no, run it", "it must run, do not skip"])
 def test_a_reason_that_reads_as_a_no_is_refused(load, text):
     with pytest.raises(UsageError, match="does not read as a no"):
         load([{"input": "a", "skip": text}])

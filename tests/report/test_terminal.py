@@ -69,6 +69,12 @@ def test_the_command_that_verifies_a_fix_passes_only_after_one(shop):
     assert shop.gate(*verify).decision == "pass"
 
 
+def test_that_command_keeps_the_options_that_made_the_cases_fail(shop):
+    (group,) = shop.gate("--gate-repeat=2", "--gate-report=csv").run["diagnosis"]
+    options = [word for word in shlex.split(group["command"]) if word.startswith("--gate-")]
+    assert options == ["--gate-repeat=2"]
+
+
 def test_verbosity_adds_each_case_and_the_tables_and_then_transcripts(shop):
     verbose = shop.gate("--gate-baseline=b.json", "-v").text
     assert verbose.count("output:   I have refunded 80.") >= 40

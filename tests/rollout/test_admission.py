@@ -23,6 +23,7 @@ def point(agentgate):
     def check():
         evidence = SimpleNamespace(
             record=read_run(Path("run")),
+            folder=Path("run"),
             release=ReleaseSettings(plan=Path("plan.yaml")),
             settings=SimpleNamespace(root=Path()),
         )
@@ -88,3 +89,10 @@ def test_a_stored_ramp_does_not_outlive_a_later_rollback(agentgate, simulate, po
     agentgate("canary", simulate(1, 0.6), plan=PLAN)
     agentgate("canary", simulate(1, 1), "--reset=mended", plan=PLAN)
     assert point()[0] == "missing"
+
+
+def test_a_stored_rollback_outlives_a_resume(agentgate, simulate, point):
+    agentgate("canary", simulate(1, 0.6), "--run=run")
+    # A resume writes the record anew, and leaves the canary's own file.
+    write_json(Path("run/run.json"), RunRecord(1, "id", "pass", partial=False))
+    assert point()[0] == "failed"

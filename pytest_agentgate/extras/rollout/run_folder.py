@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from pytest_agentgate.common.storage import read_versioned, write_json
+from pytest_agentgate.common.storage import write_json
 from pytest_agentgate.extras.rollout.lift_check import lift_record
 from pytest_agentgate.model.record import RunRecord
-from pytest_agentgate.model.rollout import Breaker, CanaryResult, ConvergeResult
+from pytest_agentgate.model.rollout import CanaryResult, ConvergeResult
 from pytest_agentgate.model.run_files import CANARY, CONVERGE, PLAN, RUN
 from pytest_agentgate.store.run_folder import read_run
 
@@ -13,13 +13,6 @@ from pytest_agentgate.store.run_folder import read_run
 def run_in(folder: Path) -> RunRecord | None:
     """None for a folder that is to hold rollout results alone."""
     return read_run(folder) if (folder / PLAN).exists() or (folder / RUN).exists() else None
-
-
-def stored_breaker(folder: Path) -> Breaker:
-    """As the canary's last result in this folder left it."""
-    if not (folder / CANARY).exists():
-        return Breaker()
-    return read_versioned(folder / CANARY, CanaryResult, "canary result").breaker
 
 
 def store(folder: Path, result: CanaryResult | ConvergeResult) -> None:
